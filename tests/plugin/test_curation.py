@@ -342,7 +342,7 @@ def test_a_first_guess_at_the_furrow(analysed, simulated):
 
 @pytest.mark.parametrize("upset", ["delete layers", "close the dock", "switch discs"])
 def test_an_upset_while_a_worker_runs_loses_nothing(analysed, image, tmp_path, monkeypatch, upset):
-    from napari_flyqma.study import results
+    from napari_flyqma.study.results import disc_results as results
 
     user, session = analysed, analysed.session
     (tmp_path / "second.ome.tif").write_bytes(image.read_bytes())

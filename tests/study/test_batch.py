@@ -8,7 +8,7 @@ import pytest
 
 import napari_flyqma as fq
 from napari_flyqma.model.progress import CancelledError
-from napari_flyqma.study.pixels import Pixels
+from napari_flyqma.study.discs.pixels import Pixels
 from napari_flyqma.study.workers import Pool, processes
 
 ROLES = {"marker": "RFP", "reporter": "GFP", "report": False}

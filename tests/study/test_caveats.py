@@ -7,7 +7,7 @@ import tifffile
 
 import napari_flyqma as fq
 from napari_flyqma.report.wording import describe_row
-from napari_flyqma.study.notes import all_notes
+from napari_flyqma.study.results.notes import all_notes
 
 SPACING, ACROSS = 14, 16
 

@@ -5,7 +5,7 @@ from pandas.testing import assert_frame_equal
 
 import napari_flyqma as fq
 from napari_flyqma.measurement import measure
-from napari_flyqma.study import pixels
+from napari_flyqma.study.discs import pixels
 
 LEFT = fq.Region(outlines=[[(-1, -1), (-1, 150), (300, 150), (300, -1)]])
 

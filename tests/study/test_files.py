@@ -7,7 +7,7 @@ import pytest
 import napari_flyqma as fq
 from napari_flyqma.io.ordering import in_order
 from napari_flyqma.model import limits
-from napari_flyqma.study import folders
+from napari_flyqma.study.storage import folders
 
 
 @pytest.mark.parametrize("kind", [PurePosixPath, PureWindowsPath])

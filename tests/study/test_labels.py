@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from napari_flyqma.study.labels import StoredLabels, encode_frame
+from napari_flyqma.study.storage.labels import StoredLabels, encode_frame
 
 
 def store(array, blobs):

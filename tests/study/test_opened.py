@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from napari_flyqma.model.errors import InputError
-from napari_flyqma.study import curation, remembered
-from napari_flyqma.study.opened import open_arrays
 from napari_flyqma.study.recipe import Recipe
-from napari_flyqma.study.starting import file_inputs, start_study
+from napari_flyqma.study.viewing import curation, remembered
+from napari_flyqma.study.viewing.opened import open_arrays
+from napari_flyqma.study.viewing.starting import file_inputs, start_study
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ from napari_flyqma.api.pipeline import Outcome, run_batch
 from napari_flyqma.api.simulations import write_disc
 from napari_flyqma.model.progress import Progress, silent, within
 from napari_flyqma.simulation.settings import DiscSettings
-from napari_flyqma.study import folders
+from napari_flyqma.study.storage import folders
 
 DISCS = 4
 #: The reporter's true level in +/+ over that in −/−.

@@ -19,12 +19,13 @@ from napari_flyqma.report.discs import name_image
 from napari_flyqma.report.figures import fit_plots, study_plots
 from napari_flyqma.report.scene import make_scene
 from napari_flyqma.report.sheets import prism_sheets
-from napari_flyqma.study import exports, outdated
-from napari_flyqma.study.analysis import Analysis
-from napari_flyqma.study.image_disc import ImageDisc
-from napari_flyqma.study.links import is_tracking
-from napari_flyqma.study.replicates import Replicate
-from napari_flyqma.study.results import DiscResults
+from napari_flyqma.study import exports
+from napari_flyqma.study.discs.image_disc import ImageDisc
+from napari_flyqma.study.results.analysis import Analysis
+from napari_flyqma.study.results.disc_results import DiscResults
+from napari_flyqma.study.results.replicates import Replicate
+from napari_flyqma.study.storage import outdated
+from napari_flyqma.study.storage.links import is_tracking
 from napari_flyqma.study.study import Location, Study
 
 TABLE_FORMATS = ("csv", "parquet", "xlsx")

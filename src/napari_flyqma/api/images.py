@@ -53,9 +53,9 @@ def segment_stack(
     progress: Progress,
 ) -> tuple[Integers, int, tuple[str, ...]]:
     """Return the (T, Z, Y, X) labels that a study would give an image, their number and notes on them."""
-    from napari_flyqma.study.pixels import Pixels
+    from napari_flyqma.study.discs.pixels import Pixels
     from napari_flyqma.study.recipe import Recipe
-    from napari_flyqma.study.records import NucleiSource
+    from napari_flyqma.study.storage.records import NucleiSource
 
     pixels = Pixels(stack, Roles(nuclear=nuclear).resolve(stack.channels), Recipe(), workers)
     found = pixels.find_nuclei(NucleiSource(kind="image", content="", settings=settings), None, progress)

@@ -9,10 +9,10 @@ from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.lists import first_failure
 from napari_flyqma.model.parallel import count_workers
 from napari_flyqma.model.progress import Progress, silent
-from napari_flyqma.study.lineages import lineages_of
-from napari_flyqma.study.links import is_tracking
-from napari_flyqma.study.movie_sources import add_movies, find_movies
+from napari_flyqma.study.inputs.movie_sources import add_movies, find_movies
 from napari_flyqma.study.recipe import Recipe
+from napari_flyqma.study.results.lineages import lineages_of
+from napari_flyqma.study.storage.links import is_tracking
 from napari_flyqma.study.study import Location, Study
 
 

@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.parallel import count_workers
 from napari_flyqma.model.progress import Progress, silent, within
-from napari_flyqma.study import batch, folders, plan
-from napari_flyqma.study.analysis import Analysis
-from napari_flyqma.study.lineages import lineages_of
-from napari_flyqma.study.links import is_tracking
+from napari_flyqma.study import batch
+from napari_flyqma.study.inputs import plan
 from napari_flyqma.study.recipe import Recipe
 from napari_flyqma.study.recipe_file import read_model, read_recipe
+from napari_flyqma.study.results.analysis import Analysis
+from napari_flyqma.study.results.lineages import lineages_of
+from napari_flyqma.study.storage import folders
+from napari_flyqma.study.storage.links import is_tracking
 from napari_flyqma.study.study import Location, Study
 
 Locations = Location | Iterable[Location] | None

@@ -53,7 +53,7 @@ def export(
     """Bring a study's tables and report up to date, and save figures and files for other programs."""
     with progress_bar() as progress:
         from napari_flyqma.api import exporting
-        from napari_flyqma.study.links import is_tracking
+        from napari_flyqma.study.storage.links import is_tracking
         from napari_flyqma.study.study import Study
 
         opened = Study.open(study)

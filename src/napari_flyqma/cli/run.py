@@ -98,7 +98,7 @@ def show_outcome(outcome: "Outcome", folder: Path, report: bool) -> None:
     """Print the result, then the failures; exit with 1 if there are any."""
     from napari_flyqma.report.findings import condition_findings
     from napari_flyqma.report.wording import count
-    from napari_flyqma.study.notes import all_notes
+    from napari_flyqma.study.results.notes import all_notes
 
     analysis = outcome.analysis
     nuclei = count(len(analysis.cells), "nucleus", "nuclei")

@@ -55,7 +55,7 @@ def track(
     with progress_bar() as progress:
         from napari_flyqma.api.movies import track_batch
         from napari_flyqma.report.movie_wording import summarise
-        from napari_flyqma.study.lineages import lineages_of
+        from napari_flyqma.study.results.lineages import lineages_of
 
         _, analysis, failures = track_batch(
             inputs,

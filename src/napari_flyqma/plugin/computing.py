@@ -10,15 +10,15 @@ from napari_flyqma.model.parallel import count_workers
 from napari_flyqma.plugin.layers.channels import warm_up
 from napari_flyqma.plugin.worker import Job
 from napari_flyqma.study import exports
-from napari_flyqma.study.analysis import Analysis
-from napari_flyqma.study.disc import Disc, Grid
-from napari_flyqma.study.image_disc import ImageDisc
-from napari_flyqma.study.labels import StoredLabels
-from napari_flyqma.study.links import is_tracking
-from napari_flyqma.study.notes import all_notes
-from napari_flyqma.study.quality import flag_discs
-from napari_flyqma.study.starting import open_disc
+from napari_flyqma.study.discs.disc import Disc, Grid
+from napari_flyqma.study.discs.image_disc import ImageDisc
+from napari_flyqma.study.results.analysis import Analysis
+from napari_flyqma.study.results.notes import all_notes
+from napari_flyqma.study.results.quality import flag_discs
+from napari_flyqma.study.storage.labels import StoredLabels
+from napari_flyqma.study.storage.links import is_tracking
 from napari_flyqma.study.study import Study
+from napari_flyqma.study.viewing.starting import open_disc
 
 
 @dataclass(eq=False)

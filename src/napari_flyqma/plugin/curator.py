@@ -7,9 +7,9 @@ from qtpy.QtCore import QObject, Signal
 from napari_flyqma.model.schemes import UNLABELLED
 from napari_flyqma.plugin.messages import NotYetError
 from napari_flyqma.plugin.session import Session
-from napari_flyqma.study import curation
-from napari_flyqma.study.disc import Cell
+from napari_flyqma.study.discs.disc import Cell
 from napari_flyqma.study.study import Study
+from napari_flyqma.study.viewing import curation
 
 
 class Curator(QObject):

@@ -22,12 +22,12 @@ if TYPE_CHECKING:  # the science is imported by the first worker that needs it
     from napari_flyqma.model.schemes import Scheme
     from napari_flyqma.plugin.computing import Outlines
     from napari_flyqma.segmentation import SegmentationSettings
-    from napari_flyqma.study.analysis import Analysis
-    from napari_flyqma.study.disc import Cell, Disc
-    from napari_flyqma.study.opened import Opened
+    from napari_flyqma.study.discs.disc import Cell, Disc
     from napari_flyqma.study.recipe import Recipe
-    from napari_flyqma.study.results import DiscResults
+    from napari_flyqma.study.results.analysis import Analysis
+    from napari_flyqma.study.results.disc_results import DiscResults
     from napari_flyqma.study.study import Study
+    from napari_flyqma.study.viewing.opened import Opened
 
 # Milliseconds. Recomputing waits for a pause in the user's edits, so that it does not slow them.
 _COMPUTE_AFTER = 250
@@ -116,7 +116,7 @@ class Following(QObject):
     def has_movies(self) -> bool:
         if not self.now:
             return False
-        from napari_flyqma.study.links import is_tracking
+        from napari_flyqma.study.storage.links import is_tracking
 
         return is_tracking(self.now.context)
 

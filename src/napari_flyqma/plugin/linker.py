@@ -13,14 +13,14 @@ from napari_flyqma.plugin.layers.tracks import COLORINGS, TrackLayer
 from napari_flyqma.plugin.messages import NotYetError, guarded, report
 from napari_flyqma.plugin.workbench import Workbench
 from napari_flyqma.plugin.worker import Job
-from napari_flyqma.study import folders
-from napari_flyqma.study.disc import Cell
-from napari_flyqma.study.lineages import Lineages, lineages_of
-from napari_flyqma.study.movie_sources import add_movies, find_movies
+from napari_flyqma.study.discs.disc import Cell
+from napari_flyqma.study.inputs.movie_sources import add_movies, find_movies
 from napari_flyqma.study.recipe import Recipe
+from napari_flyqma.study.results.lineages import Lineages, lineages_of
+from napari_flyqma.study.results.tracks import Movie
+from napari_flyqma.study.storage import folders
 from napari_flyqma.study.study import Study
-from napari_flyqma.study.tracing import Traced, trace
-from napari_flyqma.study.tracks import Movie
+from napari_flyqma.study.viewing.tracing import Traced, trace
 from napari_flyqma.tracking.numbering import NONE
 
 _LANE = "tracks"

@@ -15,8 +15,8 @@ from napari_flyqma.plugin.layers.placement import shows_planes, to_voxel
 from napari_flyqma.plugin.messages import guarded
 from napari_flyqma.plugin.session import Session
 from napari_flyqma.plugin.trail import Trail
-from napari_flyqma.study.curation import as_cells, inside_outline
-from napari_flyqma.study.disc import Cell
+from napari_flyqma.study.discs.disc import Cell
+from napari_flyqma.study.viewing.curation import as_cells, inside_outline
 
 Tool: TypeAlias = Literal["click", "lasso", "brush", "split", "add", "posterior"]
 

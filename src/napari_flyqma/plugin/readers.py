@@ -14,8 +14,8 @@ from napari_flyqma.model.errors import InputError
 from napari_flyqma.plugin.launch import open_later
 from napari_flyqma.plugin.layers.channels import TAG, LayerData, Tag, calibration, channel_layers
 from napari_flyqma.plugin.layers.placement import squeezed
-from napari_flyqma.study import folders
-from napari_flyqma.study.opened import Opened, is_mask_name, open_files
+from napari_flyqma.study.storage import folders
+from napari_flyqma.study.viewing.opened import Opened, is_mask_name, open_files
 
 # napari takes a while over each layer. A file's further series become discs when it is analysed.
 _MOST_LAYERS = 32
@@ -72,7 +72,7 @@ def read_images(path: str | Sequence[str]) -> list[LayerData]:
 def read_cell_table(path: str | Sequence[str]) -> list[LayerData]:
     """Give a point a cell, with the table's columns as its features."""
     from napari_flyqma.io.tables import read_cells
-    from napari_flyqma.study.sources import table_sources
+    from napari_flyqma.study.inputs.sources import table_sources
 
     file = _paths(path)[0]
     positions: tuple[str | None, str | None] = (None, None)
@@ -102,8 +102,8 @@ def read_cell_table(path: str | Sequence[str]) -> list[LayerData]:
 
 def read_study(path: str | Sequence[str]) -> list[LayerData]:
     """Give the channels of the first disc, and open the dock, which adds the rest."""
-    from napari_flyqma.study.image_disc import ImageDisc
-    from napari_flyqma.study.starting import open_collection, open_disc
+    from napari_flyqma.study.discs.image_disc import ImageDisc
+    from napari_flyqma.study.viewing.starting import open_collection, open_disc
 
     study = open_collection(_paths(path)[0])
     try:

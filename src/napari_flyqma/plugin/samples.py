@@ -7,8 +7,8 @@ from napari_flyqma.plugin.layers.channels import LayerData, channel_layers
 from napari_flyqma.simulation.movie_rendering import render_movie
 from napari_flyqma.simulation.rendering import render_disc
 from napari_flyqma.simulation.settings import DiscSettings
-from napari_flyqma.study.opened import Opened, open_stack
 from napari_flyqma.study.recipe import Recipe
+from napari_flyqma.study.viewing.opened import Opened, open_stack
 
 
 def simulate(settings: DiscSettings, name: str = "simulated disc", progress: Progress = silent) -> Opened:

@@ -11,8 +11,8 @@ from napari_flyqma.plugin.following import Following
 from napari_flyqma.plugin.worker import Job
 
 if TYPE_CHECKING:
-    from napari_flyqma.study.opened import Opened
     from napari_flyqma.study.study import Study
+    from napari_flyqma.study.viewing.opened import Opened
 
 
 class Session(Following):
@@ -20,10 +20,10 @@ class Session(Following):
 
     def show_image(self, image: Opened | None) -> None:
         """Turn to an open image: in the open study, in the study that it has, or with none yet."""
-        from napari_flyqma.study.remembered import recall
+        from napari_flyqma.study.viewing.remembered import recall
 
         if image and self.now:
-            from napari_flyqma.study.starting import find_disc
+            from napari_flyqma.study.viewing.starting import find_disc
 
             if name := find_disc(self.now, image):
                 image.study = self.now.context.store.path.parent
@@ -41,7 +41,7 @@ class Session(Following):
         """Open a study, a folder of images or saved work, at the disc that `image` is."""
 
         def work(_: Job) -> tuple[Study, str | None]:
-            from napari_flyqma.study.starting import find_disc, open_collection
+            from napari_flyqma.study.viewing.starting import find_disc, open_collection
 
             study = open_collection(path)
             study.history.release()
@@ -68,8 +68,8 @@ class Session(Following):
 
         With `segment_only` it needs no marker, and then gets nuclei but no genotypes.
         """
-        from napari_flyqma.study.channels import require_marker, require_nuclear
-        from napari_flyqma.study.remembered import remember
+        from napari_flyqma.study.discs.channels import require_marker, require_nuclear
+        from napari_flyqma.study.viewing.remembered import remember
 
         study, disc, image, mask, channels = self.study, self.disc, self.image, self.mask, self.channels
         if not (disc or image):
@@ -83,7 +83,7 @@ class Session(Following):
         recipe = self.recipe.replace(segmentation=self.segmentation or self.recipe.segmentation)
 
         def work(_: Job) -> tuple[Study, str]:
-            from napari_flyqma.study.starting import start_study
+            from napari_flyqma.study.viewing.starting import start_study
 
             target, name = (study, disc.name) if study and disc else start_study(image, recipe)  # type: ignore[arg-type]
             if study and recipe != study.recipe:

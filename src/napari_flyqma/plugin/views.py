@@ -21,7 +21,7 @@ from napari_flyqma.plugin.layers.regions import RegionLayer
 from napari_flyqma.plugin.layers.workings import Workings
 from napari_flyqma.plugin.mouse import Mouse
 from napari_flyqma.plugin.session import Session
-from napari_flyqma.study.disc import Cell
+from napari_flyqma.study.discs.disc import Cell
 
 # A review zooms in until a nucleus is this many pixels of the screen across.
 _REVIEW_WIDTH = 45

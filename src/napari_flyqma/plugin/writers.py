@@ -8,7 +8,7 @@ from napari_flyqma.io import export, regions
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.plugin.layers.owned import SESSION, VIEW
 from napari_flyqma.plugin.layers.placement import pixel_size
-from napari_flyqma.study.results import DiscResults
+from napari_flyqma.study.results.disc_results import DiscResults
 
 
 def write_labels(path: str, data: Any, settings: dict[str, Any]) -> list[str]:

@@ -16,11 +16,11 @@ from napari_flyqma.report.figures import fit_plots
 from napari_flyqma.report.plot import Plot
 from napari_flyqma.report.scene import Scene, make_scene
 from napari_flyqma.report.wording import count
-from napari_flyqma.study.analysis import Analysis
-from napari_flyqma.study.notes import disc_notes
-from napari_flyqma.study.quality import Flag, find_doubtful, flag_discs
-from napari_flyqma.study.replicates import Replicate
-from napari_flyqma.study.results import DiscResults
+from napari_flyqma.study.results.analysis import Analysis
+from napari_flyqma.study.results.disc_results import DiscResults
+from napari_flyqma.study.results.notes import disc_notes
+from napari_flyqma.study.results.quality import Flag, find_doubtful, flag_discs
+from napari_flyqma.study.results.replicates import Replicate
 from napari_flyqma.study.workers import Pool
 
 #: No more images than this have pictures, flagged ones first, so that page and memory stay bounded.

@@ -11,8 +11,8 @@ from napari_flyqma.plots import annotation, bleedthrough, clones, comparison
 from napari_flyqma.plots.export import Draw, Size
 from napari_flyqma.plots.groups import usual_clone
 from napari_flyqma.report.plot import Plot
-from napari_flyqma.study.analysis import Analysis
-from napari_flyqma.study.results import DiscResults
+from napari_flyqma.study.results.analysis import Analysis
+from napari_flyqma.study.results.disc_results import DiscResults
 
 _HEADLINE: Size = (3.8, 3.0)
 _ROW_INCHES = 0.42

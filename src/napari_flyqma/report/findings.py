@@ -8,7 +8,7 @@ from napari_flyqma.report import wording
 from napari_flyqma.report.figures import clone_genotype
 from napari_flyqma.report.tables import Row, records
 from napari_flyqma.report.wording import count, is_number, percent, ratio
-from napari_flyqma.study.analysis import Analysis
+from napari_flyqma.study.results.analysis import Analysis
 
 # A multicolor mosaic has dozens of pairs. All are in the table, and those with the most cells here.
 _PAIRS_SHOWN = 3

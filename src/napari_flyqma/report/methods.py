@@ -13,8 +13,8 @@ from napari_flyqma import __version__
 from napari_flyqma.comparison.strays import TIMES_BRIGHTER
 from napari_flyqma.report.citations import Citations
 from napari_flyqma.report.wording import count, listing, ratio
-from napari_flyqma.study.analysis import Analysis
-from napari_flyqma.study.image_disc import ImageDisc
+from napari_flyqma.study.discs.image_disc import ImageDisc
+from napari_flyqma.study.results.analysis import Analysis
 
 _LIBRARIES = {"numpy": "NumPy", "scipy": "SciPy", "pandas": "pandas", "numba": "Numba"}
 _LIBRARIES |= {"opencv-python-headless": "OpenCV", "matplotlib": "Matplotlib"}

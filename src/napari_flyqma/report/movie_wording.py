@@ -6,7 +6,7 @@ from napari_flyqma.lineage import CycleTrend
 from napari_flyqma.model.schemes import Scheme
 from napari_flyqma.report.tables import Row, records
 from napari_flyqma.report.wording import count, describe_interval, describe_p, is_number, ratio
-from napari_flyqma.study.lineages import Lineages
+from napari_flyqma.study.results.lineages import Lineages
 
 
 def summarise(lineages: Lineages, scheme: Scheme) -> list[str]:

@@ -16,10 +16,10 @@ from napari_flyqma.report.rendering import write_page
 from napari_flyqma.report.tables import Row, Table, records, tabulate
 from napari_flyqma.report.wording import count, is_clear, is_number, p_value, percent, ratio
 from napari_flyqma.study import exports
-from napari_flyqma.study.analysis import Analysis
-from napari_flyqma.study.lineages import Lineages, lineages_of
+from napari_flyqma.study.results.analysis import Analysis
+from napari_flyqma.study.results.lineages import Lineages, lineages_of
+from napari_flyqma.study.results.tracks import Movie
 from napari_flyqma.study.study import Study
-from napari_flyqma.study.tracks import Movie
 
 _WIDE = (7.4, 2.8)
 _MOST_TREES, _MOST_TRACKS, _MOST_MOVIES_DRAWN = 24, 600, 12

@@ -21,10 +21,10 @@ from napari_flyqma.plots import picture
 from napari_flyqma.plots.export import PRINT_DPI
 from napari_flyqma.report.embedding import Embedded, embed_picture
 from napari_flyqma.report.plot import Plot
-from napari_flyqma.study.image_disc import ImageDisc
-from napari_flyqma.study.labels import StoredLabels
-from napari_flyqma.study.replicates import Replicate
-from napari_flyqma.study.results import DiscResults
+from napari_flyqma.study.discs.image_disc import ImageDisc
+from napari_flyqma.study.results.disc_results import DiscResults
+from napari_flyqma.study.results.replicates import Replicate
+from napari_flyqma.study.storage.labels import StoredLabels
 
 # A picture is at least this wide, and wider where that gives a PNG of 300 dots an inch all of its pixels.
 _PICTURE_INCHES, _MARGIN_INCHES = 5.0, 0.75

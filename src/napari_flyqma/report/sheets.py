@@ -4,7 +4,7 @@ import pandas as pd
 
 from napari_flyqma.comparison.conditions import measure_discs
 from napari_flyqma.io.export import as_columns
-from napari_flyqma.study.analysis import Analysis
+from napari_flyqma.study.results.analysis import Analysis
 
 _TITLES = {"coverage": "coverage", "clone size": "size", "twin ratio": "twins", "fold change": "fold"}
 

@@ -9,9 +9,9 @@ from typing import Any
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.parallel import count_workers
 from napari_flyqma.model.progress import Progress, silent, within
-from napari_flyqma.study.analysis import Analysis
-from napari_flyqma.study.cache import Job
-from napari_flyqma.study.image_disc import ImageDisc
+from napari_flyqma.study.discs.image_disc import ImageDisc
+from napari_flyqma.study.results.analysis import Analysis
+from napari_flyqma.study.storage.cache import Job
 from napari_flyqma.study.study import Study
 from napari_flyqma.study.workers import Pool, cluster, processes, threads
 

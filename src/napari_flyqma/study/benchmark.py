@@ -15,7 +15,7 @@ from napari_flyqma.io.failures import AnyPath, reading
 from napari_flyqma.io.recipes import write_toml
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.progress import Progress, silent
-from napari_flyqma.study.store import digest
+from napari_flyqma.study.storage.store import digest
 from napari_flyqma.study.workers import processes
 
 _TASK = "Annotating simulated cultures"

@@ -9,15 +9,15 @@ import pandas as pd
 
 from napari_flyqma.io.atomic import replacing
 from napari_flyqma.io.export import write_table
-from napari_flyqma.study import outdated
-from napari_flyqma.study.analysis import Analysis
-from napari_flyqma.study.cache import Cache, Slot
-from napari_flyqma.study.history import History
-from napari_flyqma.study.lineages import lineages_of
-from napari_flyqma.study.links import is_tracking
-from napari_flyqma.study.notes import list_discs
 from napari_flyqma.study.recipe_file import write_recipe
-from napari_flyqma.study.store import digest
+from napari_flyqma.study.results.analysis import Analysis
+from napari_flyqma.study.results.lineages import lineages_of
+from napari_flyqma.study.results.notes import list_discs
+from napari_flyqma.study.storage import outdated
+from napari_flyqma.study.storage.cache import Cache, Slot
+from napari_flyqma.study.storage.history import History
+from napari_flyqma.study.storage.links import is_tracking
+from napari_flyqma.study.storage.store import digest
 
 
 def tables(analysis: Analysis) -> dict[str, pd.DataFrame]:

@@ -16,22 +16,24 @@ from napari_flyqma.annotation import AnnotationModel
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.progress import Progress, silent
 from napari_flyqma.model.regions import Furrow, Plane, Region
-from napari_flyqma.study import disc_edits, exports, folders, genotype_edits, link_edits, nucleus_edits
-from napari_flyqma.study.analysis import Analysis
-from napari_flyqma.study.cache import Cache
-from napari_flyqma.study.context import Context
-from napari_flyqma.study.disc import Cell, Disc
-from napari_flyqma.study.files import Files
-from napari_flyqma.study.history import Draft, History
-from napari_flyqma.study.image_disc import ImageDisc
-from napari_flyqma.study.lineages import Lineages, lineages_of
-from napari_flyqma.study.links import is_tracking
-from napari_flyqma.study.notes import list_discs, study_notes
-from napari_flyqma.study.plan import with_imported_roles
+from napari_flyqma.study import exports
+from napari_flyqma.study.discs.context import Context
+from napari_flyqma.study.discs.disc import Cell, Disc
+from napari_flyqma.study.discs.image_disc import ImageDisc
+from napari_flyqma.study.edits import disc_edits, genotype_edits, link_edits, nucleus_edits
+from napari_flyqma.study.inputs.plan import with_imported_roles
+from napari_flyqma.study.inputs.sources import Source, find_sources, joined_source
 from napari_flyqma.study.recipe import Recipe
-from napari_flyqma.study.sources import Source, find_sources, joined_source
-from napari_flyqma.study.store import Edit, Store
-from napari_flyqma.study.tracks import Movie
+from napari_flyqma.study.results.analysis import Analysis
+from napari_flyqma.study.results.lineages import Lineages, lineages_of
+from napari_flyqma.study.results.notes import list_discs, study_notes
+from napari_flyqma.study.results.tracks import Movie
+from napari_flyqma.study.storage import folders
+from napari_flyqma.study.storage.cache import Cache
+from napari_flyqma.study.storage.files import Files
+from napari_flyqma.study.storage.history import Draft, History
+from napari_flyqma.study.storage.links import is_tracking
+from napari_flyqma.study.storage.store import Edit, Store
 
 Location = str | PathLike[str]
 

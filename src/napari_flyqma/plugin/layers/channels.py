@@ -13,7 +13,7 @@ from napari_flyqma.model.stack import Stack
 from napari_flyqma.plugin.layers.placement import AXIS_LABELS, kept_axes, squeezed
 
 if TYPE_CHECKING:
-    from napari_flyqma.study.opened import Opened
+    from napari_flyqma.study.viewing.opened import Opened
 
 #: The key of `layer.metadata` that holds a `Tag`.
 TAG = "flyqma"

@@ -12,7 +12,7 @@ from napari_flyqma.model.errors import InputError
 from napari_flyqma.plugin.layers.channels import TAG, Tag
 from napari_flyqma.plugin.layers.owned import VIEW
 from napari_flyqma.plugin.layers.placement import pixel_size
-from napari_flyqma.study.opened import Opened, open_arrays, open_files
+from napari_flyqma.study.viewing.opened import Opened, open_arrays, open_files
 
 _USUAL_AXES = {2: "YX", 3: "ZYX", 4: "TZYX", 5: "TCZYX"}
 

@@ -12,7 +12,7 @@ from napari_flyqma.plugin.layers.images import ImageLayers
 from napari_flyqma.plugin.layers.outlined import Outlined
 from napari_flyqma.plugin.layers.placement import shown_plane, shows_planes
 from napari_flyqma.plugin.session import Session
-from napari_flyqma.study.labels import Voxels
+from napari_flyqma.study.storage.labels import Voxels
 
 # Past this many nuclei it is quicker to draw their planes anew.
 _MOST_PATCHED = 24

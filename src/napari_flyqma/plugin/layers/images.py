@@ -24,7 +24,7 @@ from napari_flyqma.plugin.worker import make_timer
 
 if TYPE_CHECKING:
     from napari_flyqma.plugin.layers.finding import Finder, Group
-    from napari_flyqma.study.opened import Opened
+    from napari_flyqma.study.viewing.opened import Opened
 
 # Milliseconds to wait for the other layers of one drop.
 _SETTLE = 50
@@ -140,7 +140,7 @@ class ImageLayers(QObject):
         if not (image and image.stack and image.paths) or session.study or image.existing_study():
             return
         from napari_flyqma.io.images import image_name
-        from napari_flyqma.study.opened import is_mask_of
+        from napari_flyqma.study.viewing.opened import is_mask_of
 
         for layer in self._viewer.layers:
             is_new = isinstance(layer, Labels) and layer.source.path and layer.unique_id not in self._masks

@@ -13,8 +13,8 @@ import pandas as pd
 
 from napari_flyqma.model.arrays import Array, Floats, Integers
 from napari_flyqma.model.schemes import UNLABELLED, Scheme, make_scheme
-from napari_flyqma.study.disc import Cell
-from napari_flyqma.study.records import Mark
+from napari_flyqma.study.discs.disc import Cell
+from napari_flyqma.study.storage.records import Mark
 
 _COLORS = 16
 FAINT, NO_GENOTYPE, EXCLUDED = 0, 1, 2

@@ -11,7 +11,7 @@ from napari_flyqma.plugin.layers.outlined import Outlined
 from napari_flyqma.plugin.layers.placement import kept_axes
 from napari_flyqma.plugin.messages import report
 from napari_flyqma.plugin.session import Session
-from napari_flyqma.study.labels import Voxels
+from napari_flyqma.study.storage.labels import Voxels
 
 
 class NucleusLayer(Outlined):

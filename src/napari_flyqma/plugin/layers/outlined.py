@@ -11,7 +11,7 @@ from napari_flyqma.plugin.layers.images import ImageLayers
 from napari_flyqma.plugin.layers.owned import Owned
 from napari_flyqma.plugin.layers.placement import apply_transform, kept_axes, squeezed, transform_like
 from napari_flyqma.plugin.session import Session
-from napari_flyqma.study.labels import Voxels
+from napari_flyqma.study.storage.labels import Voxels
 
 
 class Outlined(Owned):

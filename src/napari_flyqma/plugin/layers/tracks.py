@@ -12,7 +12,7 @@ from napari_flyqma.plugin.layers.images import ImageLayers
 from napari_flyqma.plugin.layers.owned import Owned
 from napari_flyqma.plugin.layers.placement import AXIS_LABELS, apply_transform, kept_axes, transform_like
 from napari_flyqma.plugin.session import Session
-from napari_flyqma.study.tracing import Traced
+from napari_flyqma.study.viewing.tracing import Traced
 
 COLORINGS = ("lineage", "genotype", "origin")
 _TAIL_FRAMES = 12

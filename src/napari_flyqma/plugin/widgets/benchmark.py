@@ -14,7 +14,7 @@ from napari_flyqma.plugin.widgets.parts import Text, button, row, table
 from napari_flyqma.plugin.widgets.plot import Draw, Plots
 from napari_flyqma.plugin.workbench import Workbench
 from napari_flyqma.plugin.worker import Job
-from napari_flyqma.study.store import digest
+from napari_flyqma.study.storage.store import digest
 
 
 class BenchmarkPanel(Panel):

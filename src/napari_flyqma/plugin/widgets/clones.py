@@ -11,8 +11,8 @@ from napari_flyqma.plugin.widgets.parts import Choice, Text, paragraphs, table
 from napari_flyqma.plugin.widgets.plot import Plots, drawing
 from napari_flyqma.plugin.workbench import Workbench
 from napari_flyqma.report.wording import describe_conditions, percent, ratio
-from napari_flyqma.study.analysis import Analysis
-from napari_flyqma.study.curation import as_cells
+from napari_flyqma.study.results.analysis import Analysis
+from napari_flyqma.study.viewing.curation import as_cells
 
 _MOST_LISTED = 50
 _NOT_MEASURES = ("disc", "condition", "clone", "genotype", "cells", "t", "z", "y", "x")

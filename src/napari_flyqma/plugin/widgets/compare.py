@@ -13,7 +13,7 @@ from napari_flyqma.plugin.widgets.plot import Draw, Plots, drawing
 from napari_flyqma.plugin.widgets.result import filter_counts, fold_changes, further_tests
 from napari_flyqma.plugin.workbench import Workbench
 from napari_flyqma.report.wording import describe_conditions
-from napari_flyqma.study.analysis import Analysis
+from napari_flyqma.study.results.analysis import Analysis
 
 _GATE, _POSITIVE = "Cell type gate", "Yes-or-no threshold"
 _THRESHOLDS = {_GATE: "gate_threshold", _POSITIVE: "positive_above"}

@@ -12,10 +12,10 @@ from napari_flyqma.plugin.widgets.plot import Plots, drawing
 from napari_flyqma.plugin.workbench import Workbench
 from napari_flyqma.plugin.worker import Job
 from napari_flyqma.report.wording import describe_interval
-from napari_flyqma.study.image_disc import ImageDisc
-from napari_flyqma.study.previews import background_pixels
-from napari_flyqma.study.sources import find_sources
+from napari_flyqma.study.discs.image_disc import ImageDisc
+from napari_flyqma.study.inputs.sources import find_sources
 from napari_flyqma.study.study import Study
+from napari_flyqma.study.viewing.previews import background_pixels
 
 _BACKGROUND = "Background pixels"
 _ORIGINS = {

@@ -13,8 +13,8 @@ from napari_flyqma.plugin.widgets.plot import Plots, drawing
 from napari_flyqma.plugin.widgets.tools import Tools
 from napari_flyqma.plugin.workbench import Workbench
 from napari_flyqma.report.wording import percent
-from napari_flyqma.study.curation import as_cells, inside_outline
-from napari_flyqma.study.results import DiscResults
+from napari_flyqma.study.results.disc_results import DiscResults
+from napari_flyqma.study.viewing.curation import as_cells, inside_outline
 
 # A click on the plot picks the nearest cell within this many pixels.
 _REACH = 8

@@ -12,10 +12,10 @@ from napari_flyqma.plugin.widgets.listing import Listing
 from napari_flyqma.plugin.widgets.panel import Panel
 from napari_flyqma.plugin.widgets.parts import Text, button, paragraphs, row
 from napari_flyqma.plugin.workbench import Workbench
-from napari_flyqma.study.opened import Opened
-from napari_flyqma.study.plan import Inputs
+from napari_flyqma.study.inputs.plan import Inputs
 from napari_flyqma.study.recipe_file import read_recipe, write_recipe
-from napari_flyqma.study.starting import add_inputs, add_opened, file_inputs
+from napari_flyqma.study.viewing.opened import Opened
+from napari_flyqma.study.viewing.starting import add_inputs, add_opened, file_inputs
 
 _NAME, _CONDITION, _STATE, _USE = range(4)
 

@@ -103,7 +103,7 @@ class Dock(QWidget):
     def open(self, paths: Sequence[Path]) -> None:
         """Open images or tables as layers; open a study, saved work or a folder of images as a study."""
         from napari_flyqma.io.images import is_image
-        from napari_flyqma.study import folders
+        from napari_flyqma.study.storage import folders
 
         for path in paths:
             if not is_image(path) and (

@@ -12,7 +12,7 @@ from napari_flyqma.model.schemes import UNLABELLED, Scheme
 from napari_flyqma.plugin.messages import guarded
 from napari_flyqma.plugin.widgets.parts import UPDATING, Text, button
 from napari_flyqma.plugin.workbench import Workbench
-from napari_flyqma.study.disc import Cell
+from napari_flyqma.study.discs.disc import Cell
 
 _COLUMNS = 3
 _SWATCH = 12

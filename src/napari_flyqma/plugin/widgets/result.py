@@ -6,7 +6,7 @@ from typing import Any
 from napari_flyqma.model.schemes import Scheme
 from napari_flyqma.plugin.widgets.parts import paragraphs, table
 from napari_flyqma.report import wording
-from napari_flyqma.study.analysis import Analysis
+from napari_flyqma.study.results.analysis import Analysis
 
 _FILTERS_FROM = "cells"
 # The dock sets the age by the kind of tissue.

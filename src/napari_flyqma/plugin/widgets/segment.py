@@ -18,9 +18,9 @@ from napari_flyqma.plugin.widgets.tools import Tools
 from napari_flyqma.plugin.workbench import Workbench
 from napari_flyqma.plugin.worker import Job
 from napari_flyqma.segmentation import SegmentationSettings
-from napari_flyqma.study.channels import require_nuclear
-from napari_flyqma.study.image_disc import ImageDisc
-from napari_flyqma.study.previews import preview_nuclei
+from napari_flyqma.study.discs.channels import require_nuclear
+from napari_flyqma.study.discs.image_disc import ImageDisc
+from napari_flyqma.study.viewing.previews import preview_nuclei
 
 _FOUND, _GIVEN, _FILE = "The nuclear stain", "Labels made elsewhere", "A mask file…"
 

@@ -16,7 +16,7 @@ from napari_flyqma.plugin.widgets.plot import Draw, Plots, drawing
 from napari_flyqma.plugin.workbench import Workbench
 from napari_flyqma.report.movie_wording import summarise
 from napari_flyqma.report.wording import count
-from napari_flyqma.study.tracing import Traced
+from napari_flyqma.study.viewing.tracing import Traced
 
 _TREE = "Lineage tree"
 _HOW = "Click a nucleus or the tree. Ctrl-click adds nuclei, also in other frames."

@@ -1,0 +1,1 @@
+"""One image or table, up to its measured cells."""

@@ -1,0 +1,49 @@
+"""What the discs of one analysis share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from napari_flyqma.model.progress import Progress
+from napari_flyqma.model.roles import Roles
+from napari_flyqma.study.discs.channels import shared_roles
+from napari_flyqma.study.once import once
+from napari_flyqma.study.recipe import Recipe
+from napari_flyqma.study.storage.cache import Cache, Job, Value
+from napari_flyqma.study.storage.encoding import parsed
+from napari_flyqma.study.storage.files import Files
+from napari_flyqma.study.storage.records import DiscRecord
+from napari_flyqma.study.storage.state import State
+from napari_flyqma.study.storage.store import Store
+
+
+@dataclass(frozen=True)
+class Context:
+    """One state of a study, the means to compute from it, and where to report progress."""
+
+    state: State
+    store: Store
+    read_blob: Callable[[str], bytes]
+    cache: Cache
+    files: Files
+    progress: Progress
+    workers: int
+    #: Keep the interpreter's lock free for a user interface.
+    interactive: bool
+
+    @once
+    def recipe(self) -> Recipe:
+        return parsed(Recipe, self.state.section("recipe").get("recipe", "{}"))
+
+    @once
+    def records(self) -> dict[str, DiscRecord]:
+        """The discs by id, in the order in which they were added."""
+        section = self.state.section("discs")
+        ids = sorted(section, key=lambda key: tuple(map(int, key.split("-"))))
+        return {key: parsed(DiscRecord, section[key]) for key in ids}
+
+    @once
+    def roles(self) -> Roles:
+        return shared_roles(self.recipe.roles, (record.channels for record in self.records.values()))
+
+    def run(self, job: Job[Value]) -> Value:
+        return self.cache.get(job.slot, lambda: job.call(self.progress)())

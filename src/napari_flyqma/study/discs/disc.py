@@ -1,0 +1,201 @@
+"""One disc of a study at one moment: its nuclei, their levels and what the user said of them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from napari_flyqma.bleedthrough import Survey
+from napari_flyqma.model.arrays import Floats, Integers
+from napari_flyqma.model.errors import InputError
+from napari_flyqma.model.regions import Selection
+from napari_flyqma.model.roles import Roles
+from napari_flyqma.study.discs.channels import match_channels, spell_channels
+from napari_flyqma.study.discs.context import Context
+from napari_flyqma.study.once import once
+from napari_flyqma.study.recipe import Recipe
+from napari_flyqma.study.storage.cache import Slot
+from napari_flyqma.study.storage.encoding import parsed, table_from_bytes
+from napari_flyqma.study.storage.labels import StoredLabels
+from napari_flyqma.study.storage.records import Mark
+
+#: (t, label)
+Cell: TypeAlias = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Where a label image lies: voxel i along (t, z, y, x) is at `origin + i * step` in the cell table."""
+
+    origin: tuple[float, ...] = (0, 0, 0, 0)
+    step: tuple[float, ...] = (1, 1, 1, 1)
+
+    def voxels(self, cells: pd.DataFrame) -> Floats:
+        """Return the (N, 4) place of each cell in the label image."""
+        places: Floats = (cells[["t", "z", "y", "x"]].to_numpy(float) - self.origin) / self.step
+        return places
+
+
+class Disc(ABC):
+    """Everything is computed when first asked for, and none of it follows later edits."""
+
+    def __init__(self, context: Context, disc_id: str) -> None:
+        self.context = context
+        self.id = disc_id
+        self.record = context.records[disc_id]
+        self.name = self.record.name
+
+    @property
+    @abstractmethod
+    def is_segmented(self) -> bool:
+        """Whether `labels` is at hand without segmenting."""
+
+    @property
+    @abstractmethod
+    def labels(self) -> StoredLabels:
+        """The nuclei, with the user's edits."""
+
+    @property
+    @abstractmethod
+    def grid(self) -> Grid: ...
+
+    @property
+    @abstractmethod
+    def measured(self) -> pd.DataFrame:
+        """A row a nucleus, sorted by `t` and `label`, with its position and levels."""
+
+    @property
+    @abstractmethod
+    def measured_key(self) -> str:
+        """A name that differs if `measured` does."""
+
+    @property
+    @abstractmethod
+    def survey(self) -> Survey | None:
+        """What the background says of bleedthrough; None with no image."""
+
+    @property
+    @abstractmethod
+    def survey_key(self) -> str:
+        """A name that differs if `survey` does."""
+
+    @property
+    @abstractmethod
+    def notes(self) -> tuple[str, ...]: ...
+
+    @property
+    @abstractmethod
+    def problem(self) -> str | None:
+        """Why its files cannot be read, if one is missing or has changed."""
+
+    @abstractmethod
+    def anchors(self, cells: pd.DataFrame) -> list[str]:
+        """Return, for rows of `measured`, places that stay with those cells when labels change."""
+
+    @abstractmethod
+    def locate(self, anchors: Sequence[str]) -> list[Cell]:
+        """Return the cell at each anchor; its label is 0 where there is none."""
+
+    @property
+    def state(self) -> Literal["new", "analysed", "reviewed", "excluded"]:
+        if self.record.excluded:
+            return "excluded"
+        if not self.is_analysed:
+            return "new"
+        return "reviewed" if self.record.reviewed else "analysed"
+
+    @property
+    def is_analysed(self) -> bool:
+        """Whether it has nuclei for the recipe; False too if the recipe does not fit it."""
+        try:
+            return self.is_segmented
+        except InputError:
+            return False
+
+    @property
+    def channels(self) -> list[str]:
+        """Its channels, those with a role by the study's names."""
+        return self._matched[0]
+
+    @property
+    def roles(self) -> Roles:
+        return self._matched[1]
+
+    @property
+    def recipe(self) -> Recipe:
+        """The study's recipe, with channels spelled as in `channels`."""
+        return self._matched[2]
+
+    @once
+    def selection(self) -> Selection:
+        return parsed(Selection, self.context.state.section("selections").get(self.id, "{}"))
+
+    @once
+    def marks(self) -> dict[str, tuple[Cell, Mark]]:
+        """Each mark by its anchor, with the cell that it lies in, from the oldest to the newest."""
+        section = self.context.state.section(f"marks/{self.id}")
+        if not section:
+            return {}
+        located: dict[str, Cell] = self.context.cache.get(Slot(f"{self.id}/anchors", self.measured_key), dict)
+        new = [anchor for anchor in section if anchor not in located]
+        located.update(zip(new, self.locate(new), strict=True))
+        marks = [(anchor, parsed(Mark, text)) for anchor, text in section.items()]
+        marks.sort(key=lambda item: (item[1].revision, item[0]))
+        return {anchor: (located[anchor], mark) for anchor, mark in marks}
+
+    @once
+    def marked(self) -> dict[Cell, Mark]:
+        """The mark that holds for each cell that has one."""
+        return {cell: mark for cell, mark in self.marks.values() if cell[1]}
+
+    @property
+    def lost_marks(self) -> int:
+        """How many marks lie in no nucleus. They hold again if one comes to lie there."""
+        return sum(not label for (_, label), _ in self.marks.values())
+
+    @once
+    def given_genotypes(self) -> pd.DataFrame | None:
+        """The `t`, `label` and `genotype` that another tool gave, if they are still in use."""
+        name = self.record.given_genotypes
+        return table_from_bytes(self.context.read_blob(name)) if name else None
+
+    def rows(self, cells: Sequence[Cell] | Integers) -> Integers:
+        """Return the row of `measured` for each (t, label); -1 where there is no such nucleus."""
+        index = self.context.cache.get(
+            Slot[pd.Index](f"{self.id}/index", self.measured_key),
+            lambda: pd.Index(_codes(self.measured[["t", "label"]].to_numpy())),
+        )
+        rows: Integers = index.get_indexer(_codes(cells))
+        return rows
+
+    @contextmanager
+    def named_errors(self) -> Iterator[None]:
+        """Put the disc's name in front of any error that lacks it."""
+        try:
+            yield
+        except InputError as error:
+            if self.name in str(error):
+                raise
+            raise InputError(f"{self.name}: {error}") from error
+
+    @once
+    def _matched(self) -> tuple[list[str], Roles, Recipe]:
+        with self.named_errors():
+            return _match(self.record.channels, self.context.recipe, self.context.roles)
+
+
+@lru_cache(maxsize=64)
+def _match(channels: tuple[str, ...], recipe: Recipe, shared: Roles) -> tuple[list[str], Roles, Recipe]:
+    names, roles = match_channels(channels, recipe.roles, shared)
+    return names, roles, spell_channels(recipe, names)
+
+
+def _codes(cells: Sequence[Cell] | Integers) -> Integers:
+    t, label = np.array(cells, np.int64).reshape(-1, 2).T
+    codes: Integers = t << 32 | label
+    return codes

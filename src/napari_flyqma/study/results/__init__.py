@@ -1,0 +1,1 @@
+"""From measured cells to a study's tables, and what a reader should know of them."""

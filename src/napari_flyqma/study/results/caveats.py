@@ -1,0 +1,65 @@
+"""Doubts that belong beside a fold change, for a reader who sees only its row."""
+
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from napari_flyqma.annotation import UNSETTLED
+from napari_flyqma.bleedthrough import AT_ODDS
+from napari_flyqma.model import columns
+from napari_flyqma.study.results.disc_results import DiscResults
+from napari_flyqma.study.results.replicates import Replicate
+
+# A nucleus counts as saturated above this share of its pixels, and a disc above this share of such nuclei.
+_SATURATED_PIXELS, _SATURATED_NUCLEI = 0.05, 0.02
+_NOT_CORRECTED = "Bleedthrough is not subtracted{}, so the marker's light may cause or hide a difference."
+_MISCORRECTED = "The bleedthrough coefficient that was given does not fit the image{}."
+_SATURATED = "The reporter is saturated{}, so a difference looks too small."
+_GUESSED = "The marker has two levels{}, so which genotypes they are is a guess."
+_REPEATED = "Some discs are copies of one another, so p is too small."
+
+
+def add_caveats(table: pd.DataFrame, effects: pd.DataFrame, replicates: Sequence[Replicate]) -> pd.DataFrame:
+    """Return the comparison with `caveat`: the doubts about the discs that each of its rows rests on."""
+    keys = ["reporter", "condition", "genotype_a", "genotype_b"]
+    by_name = {replicate.name: replicate for replicate in replicates}
+    used: dict[tuple[object, ...], list[Replicate]] = {}
+    for disc, *key in effects[["disc", *keys]].to_numpy(object).tolist():
+        used.setdefault(tuple(key), []).append(by_name[disc])
+    rows = table[keys].to_numpy(object).tolist()
+    caveats = [" ".join(_caveats(row[0], used.get(tuple(row), []))) for row in rows]
+    return table.assign(caveat=pd.Series(caveats, table.index, str))
+
+
+def saturated_share(cells: pd.DataFrame, channel: str) -> float:
+    """Return the share of nuclei in which a channel is saturated, or 0 if they are too few to matter."""
+    if columns.saturated(channel) not in cells or cells.empty:
+        return 0.0
+    share = float((cells[columns.saturated(channel)].to_numpy() > _SATURATED_PIXELS).mean())
+    return share if share > _SATURATED_NUCLEI else 0.0
+
+
+def _caveats(reporter: str, replicates: Sequence[Replicate]) -> Iterator[str]:
+    doubts = [{doubt for image in one.images for doubt in _doubts(image, reporter)} for one in replicates]
+    for doubt in (_NOT_CORRECTED, _MISCORRECTED, _SATURATED, _GUESSED):
+        if count := sum(doubt in found for found in doubts):
+            yield doubt.format("" if count == len(doubts) else f" in {count} of {len(doubts)} discs")
+    if len({_fingerprint(one, reporter) for one in replicates}) < len(replicates):
+        yield _REPEATED
+
+
+def _doubts(image: DiscResults, reporter: str) -> Iterator[str]:
+    if reporter in image.uncorrected:
+        yield _NOT_CORRECTED
+    notes = image.coefficients[["target", "note"]].to_numpy(object)
+    if any(target == reporter and AT_ODDS in note for target, note in notes):
+        yield _MISCORRECTED
+    if saturated_share(image.disc.measured, reporter):
+        yield _SATURATED
+    if any(UNSETTLED in note for note in image.annotation_notes):
+        yield _GUESSED
+
+
+def _fingerprint(replicate: Replicate, reporter: str) -> int:
+    """The same for two files of one image, such as a microscope's own and its export."""
+    return hash(tuple(image.disc.measured[reporter].to_numpy().tobytes() for image in replicate.images))

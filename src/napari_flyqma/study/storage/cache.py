@@ -1,0 +1,102 @@
+"""Results kept by what they were computed from: all in memory, and the slow ones on disk too."""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import pandas as pd
+from pydantic import TypeAdapter
+
+from napari_flyqma.model.progress import Progress
+from napari_flyqma.study.blas import reproducibly
+from napari_flyqma.study.storage.encoding import table_bytes, table_from_bytes
+from napari_flyqma.study.storage.store import digest
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Slot(Generic[Value]):
+    """The place of one result. It holds the latest value only, so caches do not grow with the edits.
+
+    `saved_as` is `pd.DataFrame` or a type that pydantic can write as JSON; None keeps it off the disk.
+    """
+
+    name: str
+    key: str
+    saved_as: type[Value] | None = None
+
+
+class Cache:
+    """Losing it costs only time, so a full disk, a read-only folder or a damaged file is just a miss."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._memory: dict[str, tuple[str, Any]] = {}
+
+    def get(self, slot: Slot[Value], compute: Callable[[], Value]) -> Value:
+        value = self.find(slot)
+        if value is None:
+            value = reproducibly(compute)
+            self.put(slot, value)
+        return value
+
+    def find(self, slot: Slot[Value]) -> Value | None:
+        value: Value | None
+        key, value = self._memory.get(slot.name) or (None, None)
+        if key == slot.key:
+            return value
+        if slot.saved_as:
+            with suppress(sqlite3.Error, ValueError), self._database() as database:
+                query = "SELECT value FROM results WHERE name = ? AND key = ?"
+                for (data,) in database.execute(query, (slot.name, _with_code(slot.key))).fetchall():
+                    saved: Value = _decode(data, slot.saved_as)
+                    self._memory[slot.name] = (slot.key, saved)
+                    return saved
+        return None
+
+    def put(self, slot: Slot[Value], value: Value) -> None:
+        self._memory[slot.name] = (slot.key, value)
+        if slot.saved_as:
+            row = (slot.name, _with_code(slot.key), _encode(value, slot.saved_as))
+            with suppress(sqlite3.Error), self._database() as database:
+                database.execute("REPLACE INTO results VALUES (?, ?, ?)", row)
+
+    @contextmanager
+    def _database(self) -> Iterator[sqlite3.Connection]:
+        with closing(sqlite3.connect(self._path)) as database, database:
+            database.execute("PRAGMA synchronous = OFF")
+            database.execute(
+                "CREATE TABLE IF NOT EXISTS results (name TEXT PRIMARY KEY, key TEXT, value BLOB)"
+            )
+            yield database
+
+
+@dataclass(frozen=True)
+class Job(Generic[Value]):
+    """A result that a worker process can compute too. `call` gathers its arguments, only if it must run."""
+
+    slot: Slot[Value]
+    call: Callable[[Progress], partial[Value]]
+
+
+def _encode(value: Any, kind: type) -> bytes:
+    return table_bytes(value) if kind is pd.DataFrame else TypeAdapter(kind).dump_json(value)
+
+
+def _decode(data: bytes, kind: type) -> Any:
+    return table_from_bytes(data) if kind is pd.DataFrame else TypeAdapter(kind).validate_json(data)
+
+
+@cache
+def _code() -> str:
+    return digest(*(path.read_bytes() for path in sorted(Path(__file__).parents[2].rglob("*.py"))))
+
+
+def _with_code(key: str) -> str:
+    """A result that another version of the code computed is not this version's result."""
+    return f"{_code()}/{key}"

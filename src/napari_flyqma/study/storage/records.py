@@ -1,0 +1,89 @@
+"""What a study stores about each disc. `docs/study-format.md` describes these as they are on disk."""
+
+from typing import Literal
+
+from napari_flyqma.model.settings import Frozen
+from napari_flyqma.model.stack import NO_PIXEL_SIZE, PixelSize
+from napari_flyqma.segmentation.settings import SegmentationSettings
+from napari_flyqma.study.storage.files import FileRecord
+
+
+class DiscRecord(Frozen):
+    """One image, or one table of cells.
+
+    Attributes
+    ----------
+    name : str
+        Unique in the study.
+    part_of : str or None
+        The disc that it shows, where several images show the same one.
+    control : bool
+        A single-stain control, which serves only to measure bleedthrough.
+    files : tuple of FileRecord
+        The image; several if it has a file a channel, none for a table.
+    shape : (T, Z, Y, X)
+    mask : FileRecord or None
+        A label image to use in place of segmenting.
+    given_nuclei : str or None
+        The name of stored nuclei to use in place of both.
+    table, given_genotypes : str or None
+        Blobs: the table of cells, and the genotypes that another tool gave them.
+    given_selection : str or None
+        Stands for the regions last read from files, so that reading the same again keeps the user's changes.
+    notes : tuple of str
+        What the user should know of how it was imported.
+    """
+
+    name: str
+    part_of: str | None = None
+    condition: str | None = None
+    reviewed: bool = False
+    excluded: bool = False
+    control: bool = False
+    files: tuple[FileRecord, ...] = ()
+    series: int = 0
+    axes: str | None = None
+    shape: tuple[int, int, int, int] = (0, 0, 0, 0)
+    channels: tuple[str, ...] = ()
+    pixel_size: PixelSize = NO_PIXEL_SIZE
+    mask: FileRecord | None = None
+    given_nuclei: str | None = None
+    table: str | None = None
+    given_genotypes: str | None = None
+    given_selection: str | None = None
+    notes: tuple[str, ...] = ()
+
+
+class Mark(Frozen):
+    """What a user said of the cell at one place. Of several marks in one nucleus the latest holds."""
+
+    genotype: int | None = None
+    excluded: bool = False
+    given: bool = False
+    revision: int = 0
+
+
+class Strip(Frozen):
+    """A band of rows of a label image: its blob, and the lowest and highest nucleus in it."""
+
+    blob: str
+    lowest: int
+    highest: int
+
+
+class NucleiSource(Frozen):
+    """What a segmentation was made from. `content` stands for the image's channel, mask or array."""
+
+    kind: Literal["image", "mask", "given"]
+    content: str
+    settings: SegmentationSettings | None = None
+
+
+class NucleiRecord(Frozen):
+    """A segmentation before any edits. `strips` is keyed `t/z/band`, and leaves out empty ones."""
+
+    source: NucleiSource
+    volumetric: bool
+    diameter: float | None
+    notes: tuple[str, ...]
+    strips: dict[str, Strip]

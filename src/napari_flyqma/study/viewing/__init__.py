@@ -1,0 +1,1 @@
+"""What a viewer needs of a study that is no matter of Qt."""

@@ -1,0 +1,44 @@
+"""Choosing cells to check: by doubt, by clone and by a drawn line."""
+
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from napari_flyqma.model.arrays import Booleans, Floats, Integers
+from napari_flyqma.study.discs.disc import Cell
+
+
+def as_cells(table: pd.DataFrame) -> list[Cell]:
+    """Return the (t, label) of each row."""
+    return list(zip(table["t"].tolist(), table["label"].tolist(), strict=True))
+
+
+def review_order(cells: pd.DataFrame, *, blind: bool = False) -> list[Cell]:
+    """Return the cells in the region and then the others, each from the least confident.
+
+    A `blind` order is random, since a cell's place in the queue would hint at its automatic label.
+    """
+    if blind:
+        rank = np.random.default_rng(0).permutation(len(cells)).astype(float)
+    else:
+        rank = np.nan_to_num(cells["confidence"].to_numpy(float), nan=-1)
+    return as_cells(cells.iloc[np.lexsort((rank, ~cells["in_region"].to_numpy()))])
+
+
+def whole_clones(cells: pd.DataFrame, rows: Collection[int] | Integers) -> list[Cell]:
+    """Return the cells of some rows, with all others of their clones."""
+    clones = cells["clone"].to_numpy()
+    chosen = np.isin(clones, clones[list(rows)]) & (clones > 0)
+    chosen[list(rows)] = True
+    return as_cells(cells[chosen])
+
+
+def inside_outline(points: Floats, outline: Floats) -> Booleans:
+    """Tell which of (N, 2) points a line of (M, 2) points surrounds, once its ends are joined."""
+    if len(outline) < 3:
+        return np.zeros(len(points), bool)
+    area = shapely.make_valid(shapely.Polygon(outline), method="structure", keep_collapsed=False)
+    inside: Booleans = shapely.intersects_xy(area, *points.T)
+    return inside

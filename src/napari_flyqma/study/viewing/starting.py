@@ -1,0 +1,129 @@
+"""Giving a study to what a user has opened in a viewer, and adding more to it."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+
+from napari_flyqma.io.export import write_image
+from napari_flyqma.io.images import choose_series, image_name, is_image, read_image
+from napari_flyqma.io.saved_work import is_saved_work
+from napari_flyqma.model.errors import InputError
+from napari_flyqma.model.stack import Stack
+from napari_flyqma.study.discs.image_disc import ImageDisc
+from napari_flyqma.study.inputs import plan
+from napari_flyqma.study.inputs.sources import Source, expand_folders, find_sources, image_source
+from napari_flyqma.study.recipe import Recipe
+from napari_flyqma.study.results.analysis import Analysis
+from napari_flyqma.study.storage import folders
+from napari_flyqma.study.storage.store import digest
+from napari_flyqma.study.study import Study
+from napari_flyqma.study.viewing.opened import Opened, is_mask_name
+
+_LONGEST_NAME = 60
+
+
+def start_study(opened: Opened, recipe: Recipe) -> tuple[Study, str]:
+    """Make or extend its study, and return that with its disc's name.
+
+    A file's other series come along. An image with no file gets its study in the user's data folder.
+    """
+    if opened.paths:
+        folder = opened.study or folders.folder_for(opened.paths[0])
+        recipe = recipe.with_options(axes=opened.axes)
+    else:
+        assert opened.stack
+        folder = platformdirs.user_data_path("napari-flyqma", False) / f"{_file_name(opened.stack)}.study"
+    study = Study.create(folder)
+    sources = _sources(opened, study.folder, whole_file=True)
+    names = study.add_sources(sources, recipe)
+    opened.study = study.folder
+    return study, find_disc(study.analysis, opened) or names[0]
+
+
+def add_opened(study: Study, images: Sequence[Opened]) -> list[str]:
+    """Add open images to a study, and return their discs' names."""
+    names = study.add_sources([source for image in images for source in _sources(image, study.folder)])
+    for image in images:
+        image.study = study.folder
+    return names
+
+
+def open_collection(path: Path) -> Study:
+    """Open a study or, for a folder of images or another tool's saved work, the one that goes beside it."""
+    folder = path if folders.is_study(path) else folders.folder_for(path)
+    if folders.is_study(folder) and (study := Study.open(folder)).analysis.discs:
+        return study
+    if folder == path:
+        return study
+    if not (path.is_dir() or is_saved_work(path)):
+        raise InputError(
+            f"{path} holds no study and no saved work. Regions are imported in the Region panel."
+        )
+    inputs = file_inputs([path])
+    study = Study.create(folder)
+    if (failures := add_inputs(study, inputs)) and not study.analysis.discs:
+        raise InputError(failures[0])
+    return study
+
+
+def file_inputs(paths: Sequence[Path]) -> plan.Inputs:
+    """Sort chosen files and folders into images and, by their names, the masks of those."""
+    files = expand_folders(paths)
+    masks = [file for file in files if is_image(file) and is_mask_name(image_name(file))]
+    if len(masks) == len(files):
+        return plan.Inputs(files)
+    return plan.Inputs([file for file in files if file not in masks], masks)
+
+
+def add_inputs(study: Study, inputs: plan.Inputs) -> list[str]:
+    """Add all that can be read, and return a message for each file that cannot."""
+    found = plan.gather(inputs, study.folder, study.recipe.images.axes)
+    if found.sources:
+        study.add_sources(found.sources, plan.with_imported_roles(study.recipe, found.sources))
+    return found.failures
+
+
+def find_disc(analysis: Analysis, opened: Opened) -> str | None:
+    """Return the name of the disc that an open image is in a study, if it is there."""
+    for name, disc in analysis.discs.items():
+        places = [analysis.context.files.place(file) for file in disc.record.files]
+        if places and set(places) == set(opened.paths) and disc.record.series == opened.series:
+            return name
+    return None
+
+
+def open_disc(disc: ImageDisc) -> Opened:
+    """Describe a study's disc as an open image."""
+    record, files = disc.record, disc.context.files
+    paths = tuple(map(files.find, record.files))
+    stored = choose_series(paths[0], record.series, record.axes).axes
+    folder = disc.context.store.path.parent
+    return Opened(
+        disc.name, record.channels, disc.stack, paths, record.series, record.axes, stored, study=folder
+    )
+
+
+def _sources(opened: Opened, folder: Path, *, whole_file: bool = False) -> list[Source]:
+    if opened.stack is None or (whole_file and len(opened.paths) == 1):
+        found = find_sources(opened.paths, folder, opened.axes, *opened.positions)
+        if not found.sources:
+            raise InputError(found.failures[0])
+        return found.sources
+    if opened.paths:
+        return [image_source(opened.paths, opened.stack, opened.series, opened.axes)]
+    copy = folder / "images" / f"{_file_name(opened.stack)}.ome.tif"
+    if not copy.exists():
+        write_image(copy, opened.stack)
+    source = image_source((copy,), read_image(copy)).with_fields(name=opened.name)
+    opened.paths, opened.axes = (copy,), None
+    return [source]
+
+
+def _file_name(stack: Stack) -> str:
+    """Name an image by its pixels too, so that only the same image finds the same study."""
+    planes = (np.ascontiguousarray(stack.data[index]) for index in np.ndindex(stack.data.shape[:3]))
+    content = digest(stack.channels, stack.data.shape, [digest(plane.data) for plane in planes])
+    return re.sub(r"[^\w-]+", "-", stack.name)[:_LONGEST_NAME].strip("-") + f"-{content[:8]}"
