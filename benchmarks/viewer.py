@@ -10,6 +10,7 @@ import statistics
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,8 @@ os.environ.setdefault(
 )  # a software renderer then paints on the Qt thread, and is counted
 SPACING, RADIUS = 14, 5.5
 CLICKS = 15
+# The target: no action holds the Qt thread for longer than this many repaints.
+REPAINTS = 3
 
 
 def milliseconds(action):
@@ -27,19 +30,19 @@ def milliseconds(action):
     return 1000 * (time.thread_time() - start)
 
 
-def write_plane(path, count):
+def write_plane(path, count, seed=0, frames=1):
     """Write about `count` round nuclei on a grid, in square clones; return their labels."""
     import tifffile
 
     side = round(count**0.5)
     y, x = np.mgrid[:SPACING, :SPACING] - (SPACING - 1) / 2
     dot = np.hypot(y, x) < RADIUS
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     dosage = np.kron(random.integers(0, 3, (side // 8 + 1,) * 2), np.ones((8, 8)))[:side, :side]
     levels = np.array([np.ones_like(dosage), 1 + dosage / 2, 0.5 * 2**dosage])
     levels *= 500 * random.lognormal(0, 0.15, levels.shape)
-    pixels = np.kron(levels, dot) + random.normal(60, 8, (3, side * SPACING, side * SPACING))
-    names = {"axes": "CYX", "Channel": {"Name": ["DAPI", "GFP", "RFP"]}}
+    pixels = np.kron(levels, dot) + random.normal(60, 8, (frames, 3, side * SPACING, side * SPACING))
+    names = {"axes": "TCYX", "Channel": {"Name": ["DAPI", "GFP", "RFP"]}}
     tifffile.imwrite(path, pixels.astype(np.uint16), metadata=names, photometric="minisblack")
     return np.kron(np.arange(1, side**2 + 1, dtype=np.int32).reshape(side, side), dot)
 
@@ -85,26 +88,86 @@ def longest_hold(user, action):
     return 1000 * max(stretches)
 
 
-def measure(user, folder, count):
-    """Return the milliseconds of napari's repaints, of a click, and of each action's longest hold."""
-    from tests.plugin.user import centre, color_at, inner_cells, loop
+def napari_actions(viewer, labels):
+    """Yield the name of each call of napari's that the plugin cannot divide, and the call with no plugin."""
+    from napari.layers import Image, Labels, Shapes
 
-    viewer, header, labels = user.viewer, user.dock.header, write_plane(folder / f"{count}.ome.tif", count)
-    viewer.layers.clear()
-    bare = viewer.add_labels(labels)
-    user.wait()
-    repaint = statistics.median(
-        milliseconds(lambda: (bare.refresh(), user.canvas.grabFramebuffer())) for _ in range(CLICKS)
-    )
-    viewer.layers.clear()
-    holds = {"napari adding a Labels layer": longest_hold(user, lambda: viewer.add_labels(labels))}
-    viewer.layers.clear()
-    user.drop(folder / f"{count}.ome.tif")
-    user.set_roles(marker="RFP", reporter="GFP")
-    holds["Analyse"] = longest_hold(user, lambda: user.press(header.analyse))
-    everything = statistics.median(milliseconds(user.canvas.grabFramebuffer) for _ in range(CLICKS))
-    for title in ("Segment", "Correct", "Annotate", "Region", "Clones", "Discs", "Curate"):
-        holds[f"Turning to {title}"] = longest_hold(user, lambda title=title: user.tab(title))
+    for layer in (Image(labels.astype(np.uint16)), Labels(labels), Shapes(ndim=2)):
+        yield f"adding one {type(layer).__name__} layer", partial(viewer.layers.append, layer)
+    yield "removing them", viewer.layers.clear
+
+
+def disc_actions(user, path):
+    """Yield the name of each action from a file to its results, and what does it."""
+    yield "Open an image", partial(user.drop, path)
+    yield "Set the roles", partial(user.set_roles, marker="RFP", reporter="GFP")
+    yield "Analyse", partial(user.press, user.dock.header.analyse)
+    for title in (*list(user.dock.tabs)[1:], "Channels"):
+        yield f"Turn to {title}", partial(user.tab, title)
+
+
+def edit_actions(user, side):
+    """Yield the edits of genotypes, nuclei and regions. A nucleus is selected at the start."""
+    from tests.plugin.user import centre, inner_cells, loop
+
+    middle = np.array([side, side]) / 2
+    yield "Exclude a nucleus, to the new statistics", partial(user.key, "X")
+    yield "Select its clone", partial(user.key, "W")
+    user.press(user.dock.panel("Curate").lasso)
+    yield "Lasso a tenth of the nuclei", partial(user.drag, loop(middle, side * 0.18))
+    yield "Label them", partial(user.key, "2")
+    yield "Undo", partial(user.key, "Ctrl+Z")
+    yield "Redo", partial(user.key, "Ctrl+Shift+Z")
+    user.key("Esc")
+    yield "Next in the review", partial(user.key, "N")
+    yield "Delete a nucleus", partial(user.key, "Del")
+    user.key("Esc")
+    blind = user.dock.panel("Curate").blind
+    yield "Blind mode, on and off", lambda: (user.press(blind), user.press(blind))
+    user.viewer.reset_view()
+    segment, cell = user.tab("Segment"), centre(inner_cells(user, 3)[1])
+    user.click(cell)
+    yield "Split a nucleus", partial(user.key, "K")
+    yield "Paint a nucleus", lambda: (user.press(segment.paint), user.drag(loop(cell, SPACING)))
+    yield "Preview the settings", lambda: (user.press(segment.settings.toggle), user.press(segment.preview))
+    user.press(segment.settings.toggle)
+    yield "Show the background pixels", lambda: user.press(user.tab("Correct").used)
+    yield "Show the neighbour graph", lambda: user.choose(user.tab("Annotate").overlay, "Neighbour graph")
+    yield "Put it away, and turn to Region", partial(user.tab, "Region")
+    region = user.dock.panel("Region")
+    yield "Draw a region", lambda: (user.press(region.include), user.drag(loop(middle, side * 0.4)))
+    furrow = side * np.array([(0.1, 0.2), (0.5, 0.15), (0.9, 0.2)])
+    yield "Draw the furrow", lambda: (user.press(region.draw_furrow), user.click_along(furrow))
+    yield "Mark its posterior side", partial(user.click, middle)
+
+
+def study_actions(user, second, stack):
+    """Yield the actions on whole discs and studies."""
+    header, folder = user.dock.header, user.session.study.folder
+    yield "Add a disc", partial(user.tab("Discs").add_paths, [second])
+    yield "Switch to it", partial(user.key, "PgDown")
+    yield "Analyse all", partial(user.press, header.analyse_all)
+    yield "Switch back", partial(user.key, "PgUp")
+    yield "Export the tables", partial(user.press, user.tab("Export").tables)
+    user.tab("Channels")
+    yield "Open a stack in place of the study", partial(user.drop, stack)
+    yield "Analyse the stack", partial(user.press, header.analyse)
+    yield "Switch planes", partial(user.viewer.dims.set_current_step, 0, 1)
+    yield "Track it as a movie", partial(user.press, user.tab("Track").track)
+    user.tab("Channels")
+    yield "Open a study in place of that", partial(user.dock.open, [folder])
+    yield "Close the dock and its study", user.close_dock
+    user.viewer.layers.clear()
+    yield "Open the dock", user.open_dock
+    yield "Open a study", partial(user.dock.open, [folder])
+    user.close_dock()
+    user.viewer.layers.clear()
+    user.open_dock()
+
+
+def time_keys(user):
+    """Return the milliseconds of a key: its own, and until it is painted with and without the channels."""
+    from tests.plugin.user import centre, color_at, inner_cells
 
     def click(cell):
         user.click(centre(cell), wait=False)
@@ -122,31 +185,45 @@ def measure(user, folder, count):
     for layer in user.bench.images.channels.values():
         layer.visible = True
     user.wait()
-    middle = np.array(labels.shape) / 2
-    holds["Exclude a nucleus, to the new statistics"] = longest_hold(user, lambda: user.key("X"))
-    user.press(user.dock.panel("Curate").lasso)
-    holds["Lasso a tenth of the nuclei"] = longest_hold(
-        user, lambda: user.drag(loop(middle, middle[0] * 0.36))
-    )
-    holds["Label them"] = longest_hold(user, lambda: user.key("2"))
-    holds["Undo"] = longest_hold(user, lambda: user.key("Ctrl+Z"))
-    user.key("Esc")
-    holds["Next in the review"] = longest_hold(user, lambda: user.key("N"))
-    holds["Delete a nucleus"] = longest_hold(user, lambda: user.key("Del"))
-    user.key("Esc")
-    viewer.reset_view()
-    region = user.tab("Region")
-    holds["Draw a region"] = longest_hold(
-        user, lambda: (user.press(region.include), user.drag(loop(middle, middle[0] * 0.8)))
-    )
     return {
-        "Nuclei": len(user.session.results.cells),
-        "napari repainting a bare Labels layer": repaint,
-        "napari painting three channels and the overlay": everything,
         "A key: saving the edit and patching the layer": own,
         "A key, to its new colour on screen; overlay alone": alone,
         "A key, to its new colour on screen; over three channels": over_image,
-        **{f"Longest hold: {name}": value for name, value in holds.items()},
+    }
+
+
+def measure(user, folder, count):
+    """Return the milliseconds of napari's repaints, of a key, and of each action's longest hold."""
+
+    def holds(actions, title="Longest hold:"):
+        return {f"{title} {name}": longest_hold(user, action) for name, action in actions}
+
+    viewer, (path, second, stack) = user.viewer, (folder / f"{count}{name}.ome.tif" for name in "abc")
+    labels = write_plane(path, count)
+    write_plane(second, count, seed=1)
+    write_plane(stack, count, frames=3)
+    bare = viewer.add_labels(labels)
+    user.wait()
+    repaint = statistics.median(
+        milliseconds(lambda: (bare.refresh(), user.canvas.grabFramebuffer())) for _ in range(CLICKS)
+    )
+    viewer.layers.clear()
+    user.wait()
+    own = holds(napari_actions(viewer, labels), "napari alone:")
+    first = holds(disc_actions(user, path))
+    user.tab("Curate")
+    nuclei = len(user.session.results.cells)
+    everything = statistics.median(milliseconds(user.canvas.grabFramebuffer) for _ in range(CLICKS))
+    return {
+        "Nuclei": nuclei,
+        "napari repainting a bare Labels layer": repaint,
+        "napari painting three channels and the overlay": everything,
+        "The target for a hold: three of those": REPAINTS * everything,
+        **time_keys(user),
+        **own,
+        **first,
+        **holds(edit_actions(user, len(labels))),
+        **holds(study_actions(user, second, stack)),
     }
 
 
