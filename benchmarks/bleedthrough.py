@@ -17,7 +17,7 @@ from common import cpu_seconds, data, run_peer
 from matplotlib.figure import Figure
 
 from napari_flyqma.annotation import annotate
-from napari_flyqma.bleedthrough import BleedthroughSettings, correct, decide, survey
+from napari_flyqma.bleedthrough import BleedthroughSettings, correct, decide, read_planes, survey
 from napari_flyqma.comparison import ComparisonSettings, add_age, compare
 from napari_flyqma.measurement import MeasurementSettings, measure
 from napari_flyqma.model.roles import Roles
@@ -40,7 +40,7 @@ def segmented(image):
 
 def fit(frame, method):
     settings = BleedthroughSettings(method=method)
-    found = survey([frame], ROLES, settings)
+    found = survey(read_planes([frame], ROLES, settings))
     return found, decide({"disc": found}, ROLES, settings).table
 
 

@@ -101,6 +101,9 @@ def test_one_bad_file_does_not_stop_the_rest(discs, tmp_path):
         study = fq.run([tmp_path / "cut.ome.tif", images(discs)[0]], out=tmp_path / "out", marker="RFP")
     assert set(pd.read_csv(study.folder / "cells.csv")["disc"]) == {"disc1"}
     assert "could not be read: 1 of the files" in (study.folder / "report.html").read_text("utf-8")
+    assert any("could not be read: 1" in note for note in fq.Study.open(study.folder).notes)
+    mended = fq.run(images(discs)[:2], out=study.folder, report=False)
+    assert not any("could not be read" in note for note in mended.notes)
 
 
 @pytest.mark.parametrize(

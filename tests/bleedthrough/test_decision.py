@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from napari_flyqma.bleedthrough import BleedthroughSettings, correct, decide, survey
+from napari_flyqma.bleedthrough import BleedthroughSettings, correct, decide, read_planes, survey
 from napari_flyqma.model.errors import InputError
 from tests.bleedthrough.flat_disc import ROLES, flat_disc
 
@@ -10,7 +10,7 @@ CELLS = pd.DataFrame({"GFP": [100.0, 500.0], "RFP": [1000.0, 0.0]})
 
 
 def surveyed(roles=ROLES, **changes):
-    return survey([flat_disc(**changes)[:2]], roles)
+    return survey(read_planes([flat_disc(**changes)[:2]], roles))
 
 
 def typed(*coefficients):
@@ -46,7 +46,7 @@ def test_a_control_settles_what_the_image_cannot(has_nuclei):
         "RFP": rng.normal(marker + 100, 60),
         "GFP": rng.normal(0.2 * marker + 150 * tissue + 100, 60),
     }
-    control = survey([(labels * tissue * has_nuclei, channels)], ROLES)
+    control = survey(read_planes([(labels * tissue * has_nuclei, channels)], ROLES))
     mimic = surveyed(effect=2, bleedthrough=0.2, reporter_share=0.5)
     row = decide({"disc": mimic}, ROLES, control=control).table.iloc[0]
     assert (row["origin"], row["applied"]) == ("control", True)
@@ -57,7 +57,7 @@ def test_a_control_settles_what_the_image_cannot(has_nuclei):
 def test_a_control_without_marker_is_not_used():
     labels, channels, _ = flat_disc(across=8)
     channels["RFP"] = np.random.default_rng(0).poisson(100, labels.shape)
-    correction = decide({"disc": surveyed()}, ROLES, control=survey([(labels, channels)], ROLES))
+    correction = decide({"disc": surveyed()}, ROLES, control=survey(read_planes([(labels, channels)], ROLES)))
     assert correction.table["origin"].item() == "image"
     assert "control shows too little" in correction.notes[0]
 

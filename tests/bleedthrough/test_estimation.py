@@ -6,7 +6,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from napari_flyqma.bleedthrough import BleedthroughSettings, Survey, background_mask, correct, decide, survey
+from napari_flyqma.bleedthrough import (
+    BleedthroughSettings,
+    Survey,
+    background_mask,
+    correct,
+    decide,
+    read_planes,
+    survey,
+)
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.segmentation import segment
 from napari_flyqma.simulation.rendering import render_disc
@@ -17,7 +25,7 @@ METHODS = [BleedthroughSettings(), BleedthroughSettings(method="paper")]
 
 
 def fit(labels, channels, roles=ROLES, method=None):
-    return decide({"disc": survey([(labels, channels)], roles, method)}, roles, method).table
+    return decide({"disc": survey(read_planes([(labels, channels)], roles, method))}, roles, method).table
 
 
 def rendered(**changes):
@@ -220,7 +228,7 @@ def test_a_tiny_image_is_not_fitted(shape, method):
 
 def test_a_survey_is_small_and_the_same_on_any_number_of_threads():
     disc, channels = rendered(size=256, planes=12, diameter=12)
-    one, two = (survey([(disc.labels, channels)], ROLES, workers=workers) for workers in (1, 2))
+    one, two = (survey(read_planes([(disc.labels, channels)], ROLES, workers=workers)) for workers in (1, 2))
     assert one == two == Survey.model_validate_json(one.model_dump_json())
     assert len(one.model_dump_json()) < 300_000
 
@@ -228,4 +236,4 @@ def test_a_survey_is_small_and_the_same_on_any_number_of_threads():
 def test_an_unknown_source_is_named():
     labels, channels, _ = flat_disc(across=4)
     with pytest.raises(InputError, match="no channel 'Cy5'"):
-        survey([(labels, channels)], ROLES, BleedthroughSettings(sources="Cy5"))
+        survey(read_planes([(labels, channels)], ROLES, BleedthroughSettings(sources="Cy5")))

@@ -3,7 +3,7 @@ import pytest
 import statsmodels.api as sm
 from scipy import ndimage
 
-from napari_flyqma.bleedthrough import BleedthroughSettings, survey
+from napari_flyqma.bleedthrough import BleedthroughSettings, read_planes, survey
 from napari_flyqma.bleedthrough.paper import dilated_background, fit_pixels, resample
 from napari_flyqma.bleedthrough.regression import fit_quantile
 from tests.bleedthrough.flat_disc import ROLES, flat_disc
@@ -61,6 +61,6 @@ def test_the_dilation_follows_the_room_between_nuclei():
 
 def test_the_papers_method_takes_a_cytoplasmic_effect_for_bleedthrough():
     labels, channels, _ = flat_disc(effect=2, bleedthrough=0, reporter_share=0.5)
-    fit = survey([(labels, channels)], ROLES, BleedthroughSettings(method="paper")).fits["GFP"]
+    fit = survey(read_planes([(labels, channels)], ROLES, BleedthroughSettings(method="paper"))).fits["GFP"]
     # The reporter rises by 500 where the marker rises by 1600.
     assert fit.coefficients[0] == pytest.approx(500 / 1600, abs=0.05)

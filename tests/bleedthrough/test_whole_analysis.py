@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from napari_flyqma.annotation import annotate
-from napari_flyqma.bleedthrough import correct, decide, survey
+from napari_flyqma.bleedthrough import correct, decide, read_planes, survey
 from napari_flyqma.comparison import ComparisonSettings, add_age, compare
 from napari_flyqma.measurement import MeasurementSettings, measure
 from napari_flyqma.segmentation import segment
@@ -17,7 +17,7 @@ def analyse(effect, seed):
     labels = segment(disc.stack.plane("DAPI"))[None]
     channels = {name: disc.stack.volume(name) for name in disc.stack.channels}
     cells = measure(labels, channels, volumetric=False, settings=MeasurementSettings())
-    coefficients = decide({"disc": survey([(labels, channels)], disc.roles)}, disc.roles).table
+    coefficients = decide({"disc": survey(read_planes([(labels, channels)], disc.roles))}, disc.roles).table
     cells = correct(cells, coefficients, disc.roles).assign(genotype=annotate(cells, ["RFP"]).genotype)
     return add_age(cells, ComparisonSettings(), disc.furrow).assign(disc=f"disc {seed}")
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
-from napari_flyqma.bleedthrough import BleedthroughSettings, decide, survey
+from napari_flyqma.bleedthrough import BleedthroughSettings, decide, read_planes, survey
 from napari_flyqma.model.roles import Roles
 from napari_flyqma.model.schemes import make_scheme
 from napari_flyqma.plots.bleedthrough import draw_background, draw_before_after
@@ -20,7 +20,7 @@ def test_the_line_is_the_one_that_was_applied(ax, method):
     labels, channels, _ = flat_disc(across=14)
     channels["$x_$"] = channels.pop("RFP")
     roles, settings = Roles(marker="$x_$", reporter="GFP"), BleedthroughSettings(method=method)
-    found = survey([(labels, channels)], roles, settings)
+    found = survey(read_planes([(labels, channels)], roles, settings))
     table = decide({"disc": found}, roles, settings).table
     draw_background(ax, found, table, "GFP")
     ax.figure.draw_without_rendering()

@@ -3,11 +3,16 @@ import shutil
 import signal
 import sys
 from concurrent.futures import Executor, Future
+from functools import partial
 
 import pytest
 
 import napari_flyqma as fq
+from napari_flyqma.api.simulations import write_disc
+from napari_flyqma.io import export
 from napari_flyqma.model.progress import CancelledError
+from napari_flyqma.simulation.settings import DiscSettings
+from napari_flyqma.study import batch
 from napari_flyqma.study.discs.pixels import Pixels
 from napari_flyqma.study.workers import Pool, processes
 
@@ -28,9 +33,21 @@ def serial(discs, tmp_path_factory):
     return images, tables(fq.run(images, out=folder / "out", workers=1, **ROLES).folder)
 
 
-def test_processes_give_the_serial_tables(serial, tmp_path):
+@pytest.mark.parametrize("worth_a_process", [1, 10**12], ids=["processes", "threads"])
+def test_workers_give_the_serial_tables(serial, tmp_path, monkeypatch, worth_a_process):
+    monkeypatch.setattr(batch, "VOXELS_WORTH_A_PROCESS", worth_a_process)
     fq.run(serial[0], out=tmp_path, workers=2, **ROLES)
     assert tables(tmp_path) == serial[1]
+
+
+@pytest.mark.parametrize(("dimensions", "axes"), [("2d", "CZYX"), ("2d", "CTYX"), ("3d", "CZYX")])
+def test_threads_give_one_stack_its_serial_tables(tmp_path, monkeypatch, dimensions, axes):
+    image = write_disc(tmp_path, "stack", DiscSettings(size=224, planes=5, dimensions=dimensions, effect=2))
+    run = partial(fq.run, image, axes=axes, **ROLES)
+    alone = tables(run(out=tmp_path / "one", workers=1).folder)
+    monkeypatch.setattr(export, "_ROWS_A_THREAD", 50)
+    assert tables(run(out=tmp_path / "three", workers=3).folder) == alone
+    assert alone["cells.csv"].count(b"\n") > 100
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_serial_tables(serial, tmp_path):

@@ -17,6 +17,7 @@ from napari_flyqma.study.results.analysis import Analysis
 from napari_flyqma.study.results.lineages import lineages_of
 from napari_flyqma.study.storage import folders
 from napari_flyqma.study.storage.links import is_tracking
+from napari_flyqma.study.storage.records import RunRecord
 from napari_flyqma.study.study import Location, Study
 
 Locations = Location | Iterable[Location] | None
@@ -108,13 +109,13 @@ def run_batch(
     study = earlier or Study.create(folder)
     try:
         study.history.acquire()
-        with study.history.edit("Run", undoable=bool(study.analysis.discs)):
-            study.add_sources(found.sources, recipe)
+        with study.history.edit("Run", undoable=bool(study.analysis.discs)) as draft:
+            study.add_sources(found.sources, recipe, workers=count_workers(workers))
+            if inputs.images:
+                draft.put("run", {"last": RunRecord(refused=len(found.failures)) if found.failures else None})
             if fitted:
                 study.use_model(fitted)
-        analysis = finish(
-            study, progress, report=report, workers=workers, scheduler=scheduler, refused=len(found.failures)
-        )
+        analysis = finish(study, progress, report=report, workers=workers, scheduler=scheduler)
     finally:
         study.history.release()
     return Outcome(study, analysis, [*found.failures, *analysis.failures.values()])
@@ -128,17 +129,15 @@ def finish(
     workers: int | None = None,
     scheduler: str | None = None,
     interactive: bool = False,
-    refused: int = 0,
 ) -> Analysis:
-    """Compute all of a study, and write its tables and report. `refused` counts unreadable files."""
+    """Compute all of a study, and write its tables and report."""
     if is_tracking(study.analysis.context):
         return finish_movies(study, progress, report=report, workers=workers, interactive=interactive)
     stop = 0.75 if report else 0.95
-    with batch.choose_pool(study, workers, scheduler) as pool:
+    with batch.choose_pool(study, workers, scheduler, interactive=interactive) as pool:
         analysis = batch.analyse(
             study, within(progress, 0, stop), workers=workers, pool=pool, interactive=interactive
         )
-        analysis.refused = refused
         progress("Writing the tables", stop)
         study.export(analysis)
         if report:

@@ -21,6 +21,7 @@ from napari_flyqma.comparison.zones import contrast_zones, count_positives
 from napari_flyqma.model.arrays import Booleans, Floats, Integers
 from napari_flyqma.model.columns import check_positions, numbers
 from napari_flyqma.model.graph import neighbour_graph, sheets
+from napari_flyqma.model.parallel import side_by_side
 from napari_flyqma.model.schemes import UNLABELLED
 
 _PLOTTED_CELLS = 1500
@@ -32,6 +33,7 @@ def compare_disc(
     settings: ComparisonSettings | None = None,
     *,
     nuclear: str | None = None,
+    workers: int = 1,
 ) -> DiscComparison:
     """Compare genotypes within one disc, for `combine_discs`. The arguments are those of `compare`."""
     settings = settings or ComparisonSettings()
@@ -54,10 +56,12 @@ def compare_disc(
         if settings.gate:
             removed["outside_gate"], threshold = read_gate(cells, settings.gate, settings)
             thresholds.append((settings.gate, "gate", threshold))
-        rows = count_rows(planes, counted)
+        rows = count_rows(planes, counted, workers)
         for reporter in reporters:
             reading = read_reporter(cells, reporter, settings, nuclear)
-            results[reporter] = _compare_reporter(sample, reading, removed, rows, settings.exclude_borders)
+            results[reporter] = _compare_reporter(
+                sample, reading, removed, rows, settings.exclude_borders, workers
+            )
             if reading.threshold is not None:
                 thresholds.append((reporter, "positive", reading.threshold))
     present = tuple(np.unique(genotype[genotype != UNLABELLED]).tolist())
@@ -76,17 +80,22 @@ def _compare_reporter(
     removed: dict[str, Booleans],
     rows: dict[int, Floats],
     exclude_borders: bool,
+    workers: int,
 ) -> ReporterResult:
     levels, yes_no = reading.levels, reading.threshold is not None
     missing = ~np.isfinite(levels) | ~np.isfinite(sample.age)
     fate, tolerance = filter_cells(sample, {**removed, "no_value": missing}, exclude_borders)
     chosen, eligible = fate == COMPARED, fate >= FATES.index("border")
-    compared = sample.take(chosen)
-    pairs, matched, strays = _compare_pairs(compared, levels[chosen], tolerance, yes_no)
-    uncorrected = pairs
-    if reading.uncorrected is not None:
-        known = chosen & np.isfinite(reading.uncorrected)
-        uncorrected = _compare_pairs(sample.take(known), reading.uncorrected[known], tolerance, yes_no)[0]
+
+    def fit(values: Floats) -> tuple[dict[tuple[int, int], Pair], Columns, int]:
+        known = chosen & np.isfinite(values)
+        return _compare_pairs(sample.take(known), values[known], tolerance, yes_no)
+
+    if (raw := reading.uncorrected) is None:
+        after = before = fit(levels)
+    else:
+        after, before = side_by_side(lambda: fit(levels), lambda: fit(raw), workers)
+    (pairs, matched, strays), uncorrected = after, before[0]
     tables = {"filters": _count_fates(sample.genotype, fate)}
     zones = {}
     if eligible.any():
@@ -104,7 +113,7 @@ def _compare_reporter(
         if yes_no:
             tables["shares"] = count_positives(whole, relative)
             zones = contrast_zones(whole, relative)
-    kept_borders = exclude_borders and bool(pairs) and bool(compared.border.any())
+    kept_borders = exclude_borders and bool(pairs) and bool(sample.border[chosen].any())
     return ReporterResult(yes_no, pairs, uncorrected, zones, kept_borders, strays, tables)
 
 

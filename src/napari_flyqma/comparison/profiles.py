@@ -10,6 +10,7 @@ from napari_flyqma.comparison.results import Columns
 from napari_flyqma.comparison.sample import Sample
 from napari_flyqma.comparison.trend import fit_trend
 from napari_flyqma.model.arrays import Floats, Integers
+from napari_flyqma.model.parallel import thread_map
 from napari_flyqma.model.schemes import UNLABELLED
 
 _AGE_BINS = 24
@@ -18,14 +19,18 @@ _FARTHEST_ROW = 6
 _SPACING_SAMPLE = 300
 
 
-def count_rows(sheets: Sequence[tuple[Integers, Floats]], genotype: Integers) -> dict[int, Floats]:
+def count_rows(
+    sheets: Sequence[tuple[Integers, Floats]], genotype: Integers, workers: int = 1
+) -> dict[int, Floats]:
     """For each genotype, give every cell's row from its clones' border: from -1 inside, from 1 outside."""
     found = {int(own): np.full(len(genotype), np.nan) for own in np.unique(genotype[genotype != UNLABELLED])}
-    for rows, points in sheets:
+
+    def count(sheet: tuple[Integers, Floats]) -> None:
+        rows, points = sheet
         some = points[:: max(1, len(points) // _SPACING_SAMPLE)]
         spacing = np.median(KDTree(points, balanced_tree=False).query(some, [3 + 1])[0])
         if not 0 < spacing < np.inf:
-            continue
+            return
         here = genotype[rows]
         to_unlike = np.full(len(rows), np.nan)
         for own, signed in found.items():
@@ -35,6 +40,8 @@ def count_rows(sheets: Sequence[tuple[Integers, Floats]], genotype: Integers) ->
             to_unlike[outside] = np.fmin(to_unlike[outside], signed[rows[outside]])
         for own, signed in found.items():
             signed[rows[here == own]] = -to_unlike[here == own]
+
+    thread_map(count, sheets, workers)
     return found
 
 

@@ -14,15 +14,17 @@ from napari_flyqma.io.workbooks import as_columns as as_columns
 from napari_flyqma.io.workbooks import write_workbook as write_workbook
 from napari_flyqma.model.arrays import Array, LazyArray
 from napari_flyqma.model.errors import InputError
+from napari_flyqma.model.parallel import thread_map
 from napari_flyqma.model.schemes import UNLABELLED
 from napari_flyqma.model.stack import NO_PIXEL_SIZE, PixelSize, Stack
 
 # Past this many bytes of pixels, the 32-bit offsets of classic TIFF may not reach.
 _BIGTIFF_BYTES = 2**32 - 2**28
 _NO_GENOTYPE = 255
+_ROWS_A_THREAD = 8192
 
 
-def write_table(path: AnyPath, table: pd.DataFrame) -> None:
+def write_table(path: AnyPath, table: pd.DataFrame, workers: int = 1) -> None:
     """Write a table, without its index, as .csv, .tsv, .parquet or .xlsx."""
     import pyarrow
 
@@ -43,12 +45,19 @@ def write_table(path: AnyPath, table: pd.DataFrame) -> None:
 
         names = [guard(str(name)) for name in table.columns]
         columns = [pyarrow.array(_guarded(column), from_pandas=True) for _, column in table.items()]
-        text = pyarrow.BufferOutputStream()
-        options = pyarrow.csv.WriteOptions(delimiter="," if suffix == ".csv" else "\t")
-        pyarrow.csv.write_csv(pyarrow.table(columns, names=names), text, options)
-        written = text.getvalue().to_pybytes()
+        rows = pyarrow.table(columns, names=names)
+
+        def as_text(start: int) -> Any:
+            text = pyarrow.BufferOutputStream()
+            options = pyarrow.csv.WriteOptions(
+                include_header=not start, delimiter="," if suffix == ".csv" else "\t"
+            )
+            pyarrow.csv.write_csv(rows.slice(start, _ROWS_A_THREAD), text, options)
+            return text.getvalue().to_pybytes()
+
+        parts = thread_map(as_text, range(0, len(table) or 1, _ROWS_A_THREAD), workers)
         # Excel reads UTF-8 only after a byte-order mark, which other programs can do without.
-        file.writelines([b"" if written.isascii() else b"\xef\xbb\xbf", written])
+        file.writelines([b"" if all(map(bytes.isascii, parts)) else b"\xef\xbb\xbf", *parts])
 
 
 def write_labels(path: AnyPath, labels: LazyArray, pixel_size: PixelSize = NO_PIXEL_SIZE) -> None:

@@ -1,14 +1,16 @@
 """Threads for work that releases the interpreter's lock."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from napari_flyqma.model.blas import reproducibly
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.progress import Progress, silent
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Other = TypeVar("Other")
 _MOST_WORKERS_UNASKED = 8
 
 
@@ -21,6 +23,25 @@ def count_workers(workers: int | None) -> int:
     return workers or min(int(cpu_count()), _MOST_WORKERS_UNASKED)
 
 
+def thread_results(
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    workers: int = 1,
+    progress: Progress = silent,
+    task: str = "",
+) -> Iterator[Result]:
+    """Apply `function` to each item and yield the results in the items' order, while the threads go on."""
+    pool = ThreadPoolExecutor(workers)
+    try:
+        progress(task, 0.0)
+        results = (pool.map if min(workers, len(items)) > 1 else map)(function, items)
+        for done, result in enumerate(results, 1):
+            yield result
+            progress(task, done / len(items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
 def thread_map(
     function: Callable[[Item], Result],
     items: Sequence[Item],
@@ -29,13 +50,19 @@ def thread_map(
     task: str = "",
 ) -> list[Result]:
     """Apply `function` to each item and return the results in the items' order."""
-    pool = ThreadPoolExecutor(workers)
-    results: list[Result] = []
-    try:
-        progress(task, 0.0)
-        for result in (pool.map if workers > 1 else map)(function, items):
-            results.append(result)
-            progress(task, len(results) / len(items))
-    finally:
-        pool.shutdown(cancel_futures=True)
-    return results
+    return list(thread_results(function, items, workers, progress, task))
+
+
+def side_by_side(
+    first: Callable[[], Result], second: Callable[[], Other], workers: int
+) -> tuple[Result, Other]:
+    """Return the results of two independent steps. The first runs on this thread, and may report progress."""
+    if workers == 1:
+        return first(), second()
+
+    def both() -> tuple[Result, Other]:
+        with ThreadPoolExecutor(1) as pool:
+            other = pool.submit(reproducibly, second)
+            return first(), other.result()
+
+    return reproducibly(both)

@@ -15,7 +15,7 @@ from napari_flyqma.report.plot import Plot
 from napari_flyqma.report.rendering import write_page
 from napari_flyqma.report.wording import count, listing, percent
 from napari_flyqma.study import exports
-from napari_flyqma.study.blas import reproducibly
+from napari_flyqma.model.blas import reproducibly
 from napari_flyqma.study.results.analysis import Analysis
 from napari_flyqma.study.results.notes import study_notes
 from napari_flyqma.study.study import Study

@@ -6,6 +6,7 @@ import numpy as np
 
 from napari_flyqma.model.arrays import Integers
 from napari_flyqma.model.errors import InputError
+from napari_flyqma.model.parallel import thread_map
 from napari_flyqma.segmentation.settings import SegmentationSettings
 
 
@@ -39,11 +40,10 @@ def chosen_planes(settings: SegmentationSettings, count: int) -> range:
     return range(first, count if settings.last_plane is None else min(settings.last_plane + 1, count))
 
 
-def number_through(labels: Integers) -> None:
+def number_through(labels: Integers, workers: int = 1) -> None:
     """Shift each plane's numbers, in place, past those of the planes before it."""
-    used = 0
-    for plane in labels:
-        highest = int(plane.max())
-        if used:
-            np.add(plane, used, out=plane, where=plane > 0)
-        used += highest
+    used = np.cumsum(thread_map(np.max, list(labels[:-1]), workers)).tolist()
+    later = labels[1:]
+    thread_map(
+        lambda z: np.add(later[z], used[z], out=later[z], where=later[z] > 0), range(len(later)), workers
+    )

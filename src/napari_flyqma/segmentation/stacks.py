@@ -5,7 +5,7 @@ from dataclasses import astuple, replace
 import numpy as np
 
 from napari_flyqma.model import limits
-from napari_flyqma.model.arrays import Floats, Integers, LazyArray
+from napari_flyqma.model.arrays import Array, Floats, Integers, LazyArray
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.parallel import thread_map
 from napari_flyqma.model.progress import Progress, silent, within
@@ -96,7 +96,7 @@ def segment_stack(
     if len(planes) > 1 and settings.dimensions != "2d":
         depth = judge_depth(volume, planes, telling, typical.diameter, pixel_size)
         if not paper and (depth.continuous or settings.dimensions == "3d"):
-            pixels = np.asarray(volume[planes.start : planes.stop])
+            pixels = _read_planes(volume, planes, workers)
             segment_volume(pixels, typical, depth.spacing, out, workers, progress)
             notes += [_IN_3D] if settings.dimensions == "auto" else []
             return Nuclei(labels, True, diameter, tuple(notes))
@@ -106,18 +106,19 @@ def segment_stack(
     def label_plane(z: int) -> None:
         plane = _read(volume, z)
         if not paper:
-            _label_plane(plane, replace(typical, brightness=_DIMMEST_PLANE * typical.brightness), labels[z])
+            dimmest = replace(typical, brightness=_DIMMEST_PLANE * typical.brightness)
+            _label_plane(plane, dimmest, labels[z], max(1, workers // len(planes)))
         elif find_typical(plane, typical.diameter):
             labels[z] = segment_as_paper(plane, diameter, typical.diameter)
 
     thread_map(label_plane, planes, workers, progress, "Finding nuclei")
-    number_through(out)
+    number_through(out, workers)
     return Nuclei(labels, False, diameter, tuple(notes))
 
 
-def _label_plane(plane: Floats, typical: Typical, out: Integers) -> None:
+def _label_plane(plane: Floats, typical: Typical, out: Integers, workers: int) -> None:
     if plane.size * working_zoom(typical.diameter) ** 2 > _LARGEST_UNTILED:
-        segment_volume(plane[None], typical, 1.0, out[None], 1, silent)
+        segment_volume(plane[None], typical, 1.0, out[None], workers, silent)
     else:
         found = segment_plane(plane, typical.diameter, typical.brightness)
         restore(found.labels, found.margin, out[None])
@@ -125,6 +126,14 @@ def _label_plane(plane: Floats, typical: Typical, out: Integers) -> None:
 
 def _read(volume: LazyArray, z: int) -> Floats:
     return as_levels(np.asarray(volume[z]))
+
+
+def _read_planes(volume: LazyArray, planes: range, workers: int) -> Array:
+    if isinstance(volume, np.ndarray):
+        return volume[planes.start : planes.stop]
+    pixels = np.empty((len(planes), *volume.shape[1:]), volume.dtype)
+    thread_map(lambda z: np.copyto(pixels[z - planes.start], np.asarray(volume[z])), planes, workers)
+    return pixels
 
 
 def _most_telling(volume: LazyArray, planes: range, workers: int, progress: Progress) -> list[int]:

@@ -5,7 +5,7 @@ from itertools import pairwise, product
 import numpy as np
 
 from napari_flyqma.model.arrays import Array, Integers
-from napari_flyqma.model.parallel import thread_map
+from napari_flyqma.model.parallel import thread_results
 from napari_flyqma.model.progress import Progress
 from napari_flyqma.segmentation.basins import centres
 from napari_flyqma.segmentation.blocks import segment_block
@@ -55,7 +55,7 @@ def segment_volume(
     largest = np.prod(np.minimum(side + 2 * overlaps * zooms, volume.shape * zooms))
     workers = int(np.clip(_VOXELS_AT_ONCE // largest, 1, workers))
     count = 0
-    for box, tile in thread_map(segment_tile, cores, workers, progress, "Finding nuclei"):
+    for box, tile in thread_results(segment_tile, cores, workers, progress, "Finding nuclei"):
         np.add(tile, np.int32(count), out=out[box], where=(tile > 0) & (out[box] == 0))
         count += int(tile.max())
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from napari_flyqma.io.atomic import replacing
 from napari_flyqma.io.export import write_table
+from napari_flyqma.model.parallel import thread_map
 from napari_flyqma.study.recipe_file import write_recipe
 from napari_flyqma.study.results.analysis import Analysis
 from napari_flyqma.study.results.lineages import lineages_of
@@ -39,7 +40,10 @@ def tables(analysis: Analysis) -> dict[str, pd.DataFrame]:
 
 
 def export_tables(history: History, analysis: Analysis) -> None:
-    writers = {f"{name}.csv": partial(write_table, table=table) for name, table in tables(analysis).items()}
+    writers = {
+        f"{name}.csv": partial(write_table, table=table, workers=analysis.context.workers)
+        for name, table in tables(analysis).items()
+    }
     export(history, analysis, {**writers, "recipe.toml": partial(write_recipe, recipe=analysis.recipe)})
 
 
@@ -51,8 +55,11 @@ def export(history: History, analysis: Analysis, writers: Mapping[str, Callable[
         if analysis.revision != history.current()[1]:
             return  # an edit came first, and these may be older than the files that are there
         try:
-            for name, write in writers.items():
-                _write_sparing_changes(folder / name, write, analysis.context.cache)
+            thread_map(
+                lambda name: _write_sparing_changes(folder / name, writers[name], analysis.context.cache),
+                list(writers)[::-1],  # the largest come last, and should start first
+                analysis.context.workers,
+            )
         finally:
             with history.guard:
                 if analysis.revision != history.current()[1]:

@@ -14,6 +14,7 @@ from psygnal import Signal
 
 from napari_flyqma.annotation import AnnotationModel
 from napari_flyqma.model.errors import InputError
+from napari_flyqma.model.parallel import thread_map
 from napari_flyqma.model.progress import Progress, silent
 from napari_flyqma.model.regions import Furrow, Plane, Region
 from napari_flyqma.study import exports
@@ -330,12 +331,14 @@ class Study:
         """Add one image that is saved as a file a channel; return its disc's name."""
         return self.add_sources([joined_source([Path(path) for path in paths], self.recipe.images.axes)])[0]
 
-    def add_sources(self, sources: Sequence[Source], recipe: Recipe | None = None) -> list[str]:
+    def add_sources(
+        self, sources: Sequence[Source], recipe: Recipe | None = None, *, workers: int = 1
+    ) -> list[str]:
         """Add discs, or update those that are there, and set the recipe, as one edit.
 
         The first discs of a study are where its history starts, and cannot be undone.
         """
-        records = [source.record(self._files) for source in sources]
+        records = thread_map(lambda source: source.record(self._files), sources, workers)
         with self.history.edit("Add discs", undoable=bool(self.analysis.discs)) as draft:
             self.set_recipe(recipe or self.recipe)
             return disc_edits.add_discs(draft, self.snapshot, sources, records)

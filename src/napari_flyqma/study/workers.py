@@ -9,14 +9,16 @@ from dataclasses import dataclass
 from multiprocessing import resource_tracker
 from typing import Any, TypeVar
 
+from napari_flyqma.model.blas import reproducibly
 from napari_flyqma.model.errors import FlyqmaError
-from napari_flyqma.study.blas import reproducibly
 
 Tag = TypeVar("Tag")
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"], "1")
 # loky takes a worker that grows by 300 MB for leaking and restarts it, but one image needs that much.
 _NO_RESTARTS = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e13"}
 _CONNECT_SECONDS = 15
+# One that runs, and one that is ready for when that ends.
+_CALLS_A_WORKER = 2
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Pool:
         remaining, finished = iter(calls), 0
         try:
             while True:
-                while len(running) < 2 * self.width() and (item := next(remaining, None)):
+                while len(running) < _CALLS_A_WORKER * self.width() and (item := next(remaining, None)):
                     running[self.executor.submit(reproducibly, item[1])] = item[0]
                 if not running:
                     return
@@ -64,6 +66,21 @@ class Pool:
                 future.cancel()
 
 
+class _HereFirst(Executor):
+    """Gives one worker in this process its share of the calls, and the rest to others."""
+
+    def __init__(self, here: Executor, others: Executor) -> None:
+        self._here, self._others = here, others
+        self._given: list[Future[Any]] = []
+
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        self._given = [future for future in self._given if not future.done()]
+        if len(self._given) == _CALLS_A_WORKER:
+            return self._others.submit(function, *args, **kwargs)
+        self._given.append(self._here.submit(function, *args, **kwargs))
+        return self._given[-1]
+
+
 @contextmanager
 def threads(count: int) -> Iterator[Pool]:
     """Workers in this process, for steps that release the interpreter's lock."""
@@ -75,20 +92,24 @@ def threads(count: int) -> Iterator[Pool]:
 
 
 @contextmanager
-def processes(count: int) -> Iterator[Pool]:
-    """Workers on this machine. They talk through pipes, and open no port."""
+def processes(count: int, *, this_one_too: bool = False) -> Iterator[Pool]:
+    """Workers on this machine. They talk through pipes, and open no port.
+
+    With `this_one_too`, one of them is a thread of this process, which spares its start and its memory.
+    """
     from loky import ProcessPoolExecutor
 
     # Ctrl-C reaches the workers too, and each would print a traceback. It is this process that ends them.
     executor = ProcessPoolExecutor(
-        count,
+        count - this_one_too,
         initializer=signal.signal,
         initargs=(signal.SIGINT, signal.SIG_IGN),
         env=_ONE_THREAD | _NO_RESTARTS,
     )
     try:
         _start_uninterrupted(executor)
-        yield Pool(executor, lambda: count)
+        with threads(1) as here:
+            yield Pool(_HereFirst(here.executor, executor) if this_one_too else executor, lambda: count)
     finally:
         executor.shutdown(kill_workers=True)
 

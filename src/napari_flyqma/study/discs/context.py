@@ -11,7 +11,7 @@ from napari_flyqma.study.recipe import Recipe
 from napari_flyqma.study.storage.cache import Cache, Job, Value
 from napari_flyqma.study.storage.encoding import parsed
 from napari_flyqma.study.storage.files import Files
-from napari_flyqma.study.storage.records import DiscRecord
+from napari_flyqma.study.storage.records import DiscRecord, RunRecord
 from napari_flyqma.study.storage.state import State
 from napari_flyqma.study.storage.store import Store
 
@@ -34,6 +34,10 @@ class Context:
     def recipe(self) -> Recipe:
         return parsed(Recipe, self.state.section("recipe").get("recipe", "{}"))
 
+    @property
+    def last_run(self) -> RunRecord:
+        return parsed(RunRecord, self.state.section("run").get("last", "{}"))
+
     @once
     def records(self) -> dict[str, DiscRecord]:
         """The discs by id, in the order in which they were added."""
@@ -44,6 +48,11 @@ class Context:
     @once
     def roles(self) -> Roles:
         return shared_roles(self.recipe.roles, (record.channels for record in self.records.values()))
+
+    @property
+    def workers_a_disc(self) -> int:
+        """The threads that one disc may use in a step that all discs take side by side."""
+        return max(1, self.workers // len(self.records))
 
     def run(self, job: Job[Value]) -> Value:
         return self.cache.get(job.slot, lambda: job.call(self.progress)())

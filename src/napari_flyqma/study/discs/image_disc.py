@@ -7,9 +7,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from napari_flyqma.bleedthrough import Survey
+from napari_flyqma.bleedthrough import Survey, survey
 from napari_flyqma.io.images import read_image
 from napari_flyqma.model.errors import InputError
+from napari_flyqma.model.progress import Progress
 from napari_flyqma.model.stack import Stack
 from napari_flyqma.segmentation import SegmentationSettings
 from napari_flyqma.study.discs.channels import require_nuclear
@@ -69,13 +70,7 @@ class ImageDisc(Disc):
     @once
     def nuclei(self) -> tuple[str, NucleiRecord]:
         """The name and record of the segmentation that the recipe calls for."""
-        if stored := self._stored():
-            return stored
-        with self.named_errors():
-            self.absorb(self.reading()(self.context.progress))
-        stored = self._stored()
-        assert stored
-        return stored
+        return self.segment(self.context.progress)
 
     @once
     def labels(self) -> StoredLabels:
@@ -102,8 +97,10 @@ class ImageDisc(Disc):
 
     @once
     def survey(self) -> Survey:
-        slot = self._survey_slot(self.labels)
-        return self.context.cache.get(slot, lambda: self.pixels.survey(self.labels, self.context.progress))
+        return self.context.cache.get(
+            self._survey_slot(self.labels),
+            lambda: survey(self.pixels.read_background(self.labels, self.context.progress)),
+        )
 
     @property
     def survey_key(self) -> str:
@@ -136,6 +133,16 @@ class ImageDisc(Disc):
     def locate(self, anchors: Sequence[str]) -> list[Cell]:
         t, z, y, x = np.array([anchor.split("/") for anchor in anchors], int).reshape(-1, 4).T
         return list(zip(t.tolist(), self.labels.at((t, z, y, x)).tolist(), strict=True))
+
+    def segment(self, progress: Progress) -> tuple[str, NucleiRecord]:
+        """Return `nuclei`, reading the image first if they are not stored."""
+        if stored := self._stored():
+            return stored
+        with self.named_errors():
+            self.absorb(self.reading()(progress))
+        stored = self._stored()
+        assert stored
+        return stored
 
     def reading(self) -> partial[Reading]:
         """Return the call, for any worker, that segments, measures and surveys it."""

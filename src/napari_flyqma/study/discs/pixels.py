@@ -1,8 +1,9 @@
 """The steps that read one disc's pixels. They touch no study, so any worker can run them."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,13 +14,14 @@ from napari_flyqma import bleedthrough, measurement, segmentation
 from napari_flyqma.io.masks import fit_mask, read_mask
 from napari_flyqma.model import limits
 from napari_flyqma.model.arrays import Integers, LazyArray
+from napari_flyqma.model.blas import reproducibly
+from napari_flyqma.model.parallel import Result, side_by_side, thread_results
 from napari_flyqma.model.progress import Progress, one_of, silent, within
 from napari_flyqma.model.roles import Roles
 from napari_flyqma.model.stack import Stack
-from napari_flyqma.study.blas import reproducibly
 from napari_flyqma.study.discs.channels import require_nuclear
 from napari_flyqma.study.recipe import Recipe
-from napari_flyqma.study.storage.labels import StoredLabels, Voxels, encode_frame
+from napari_flyqma.study.storage.labels import FramePlanes, StoredLabels, Voxels, encode_frame
 from napari_flyqma.study.storage.records import NucleiRecord, NucleiSource, Strip
 
 # An image up to this size is read once for all steps; a larger one a plane at a time by each.
@@ -61,15 +63,17 @@ class Pixels:
         pixels = replace(self, stack=replace(self.stack, data=data))
 
         def read() -> Reading:
-            nuclei = pixels.find_nuclei(source, mask, within(progress, 0, 0.6))
-            labels, frames = self.stored(nuclei), self.stack.data.shape[0]
-            tables = [
-                pixels.measure(
-                    labels, t, nuclei.record.volumetric, one_of(within(progress, 0.6, 0.85), t, frames)
-                )
-                for t in range(frames)
-            ]
-            return Reading(nuclei, tables, pixels.survey(labels, within(progress, 0.85, 1)))
+            nuclei = pixels.find_nuclei(source, mask, within(progress, 0, 0.65))
+            labels = self.stored(nuclei)
+            background = pixels.read_background(labels, within(progress, 0.65, 0.85))
+            tables = pixels._each_frame(
+                lambda own, t, report: own.measure(labels, t, nuclei.record.volumetric, report),
+                within(progress, 0.85, 1),
+                "Measuring",
+            )
+            # The fit needs one core, and measuring fills the others meanwhile.
+            survey = partial(bleedthrough.survey, background)
+            return Reading(nuclei, *side_by_side(lambda: list(tables), survey, self.workers))
 
         return reproducibly(read)
 
@@ -78,28 +82,30 @@ class Pixels:
         return StoredLabels((frames, planes, height, width), nuclei.record.strips, nuclei.blobs.__getitem__)
 
     def find_nuclei(self, source: NucleiSource, mask: Path | None, progress: Progress) -> FoundNuclei:
-        frames = self.stack.data.shape[0]
         if mask:
-            return self.adopt(source, fit_mask(read_mask(mask), self.stack, mask))
+            return self.adopt(source, fit_mask(read_mask(mask), self.stack, mask), progress)
         nuclear = require_nuclear(self.roles, self.stack.channels)
         return self._store(
             source,
-            lambda t, settings: segmentation.segment_stack(
+            lambda t, settings, workers, report: segmentation.segment_stack(
                 self.stack.volume(nuclear, t),
                 settings,
                 pixel_size=self.stack.pixel_size,
-                workers=self.workers,
-                progress=one_of(progress, t, frames),
+                workers=workers,
+                progress=report,
             ),
+            progress,
         )
 
-    def adopt(self, source: NucleiSource, mask: Integers) -> FoundNuclei:
+    def adopt(self, source: NucleiSource, mask: Integers, progress: Progress = silent) -> FoundNuclei:
         """Take a (T, Z, Y, X) mask for the nuclei."""
-        return self._store(source, lambda t, settings: segmentation.adopt_mask(mask[t], settings))
+        return self._store(
+            source, lambda t, settings, *_: segmentation.adopt_mask(mask[t], settings), progress
+        )
 
     def measure(self, labels: StoredLabels, t: int, volumetric: bool, progress: Progress) -> pd.DataFrame:
         cells = measurement.measure(
-            labels.frame(t),
+            FramePlanes(labels, t),
             self.channels(t),
             **self._measuring(volumetric),
             workers=self.workers,
@@ -126,8 +132,8 @@ class Pixels:
             **self._measuring(volumetric),
         )
 
-    def survey(self, labels: StoredLabels, progress: Progress) -> bleedthrough.Survey:
-        return bleedthrough.survey(
+    def read_background(self, labels: StoredLabels, progress: Progress) -> bleedthrough.Readings:
+        return bleedthrough.read_planes(
             _Frames(labels, self),
             self.roles,
             self.recipe.bleedthrough,
@@ -144,19 +150,34 @@ class Pixels:
             "saturation": self.stack.saturation,
         }
 
+    def _each_frame(
+        self, step: Callable[["Pixels", int, Progress], Result], progress: Progress, task: str
+    ) -> Iterator[Result]:
+        """Do a step for each frame. Threads share out a frame's planes, or the frames if these are flat."""
+        frames, _, planes = self.stack.data.shape[:3]
+        if planes > 1 or frames == 1:
+            return (step(self, t, one_of(progress, t, frames)) for t in range(frames))
+        alone = replace(self, workers=1)
+        return thread_results(lambda t: step(alone, t, silent), range(frames), self.workers, progress, task)
+
     def _store(
         self,
         source: NucleiSource,
-        find: Callable[[int, segmentation.SegmentationSettings], segmentation.Nuclei],
+        find: Callable[[int, segmentation.SegmentationSettings, int, Progress], segmentation.Nuclei],
+        progress: Progress,
     ) -> FoundNuclei:
         settings = source.settings or segmentation.SegmentationSettings()
         blobs: dict[str, bytes] = {}
         strips: dict[str, Strip] = {}
         notes: dict[str, None] = {}
         diameters = []
-        for t in range(self.stack.data.shape[0]):
-            nuclei = find(t, settings)
-            strips |= encode_frame(t, nuclei.labels, blobs)
+
+        def encode(own: Pixels, t: int, report: Progress) -> tuple[dict[str, Strip], segmentation.Nuclei]:
+            nuclei = find(t, settings, own.workers, report)
+            return encode_frame(t, nuclei.labels, blobs, own.workers), nuclei
+
+        for found, nuclei in self._each_frame(encode, progress, "Finding nuclei"):
+            strips |= found
             notes |= dict.fromkeys(nuclei.notes)
             diameters += [nuclei.diameter] if nuclei.diameter else []
             if strips:  # the first frame with nuclei settles for all whether they span planes
@@ -172,8 +193,8 @@ class Pixels:
 
 
 @dataclass(frozen=True)
-class _Frames(Sequence[tuple[Integers, Mapping[str, LazyArray]]]):
-    """Each frame's labels and channels, decoded when asked for."""
+class _Frames(Sequence[tuple[LazyArray, Mapping[str, LazyArray]]]):
+    """Each frame's labels and channels, made when asked for."""
 
     labels: StoredLabels
     pixels: Pixels
@@ -183,4 +204,4 @@ class _Frames(Sequence[tuple[Integers, Mapping[str, LazyArray]]]):
 
     def __getitem__(self, index: Any) -> Any:
         t = range(len(self))[index]
-        return self.labels.frame(t), self.pixels.channels(t)
+        return FramePlanes(self.labels, t), self.pixels.channels(t)

@@ -7,7 +7,7 @@ import pandas as pd
 from napari_flyqma.bleedthrough import Correction, decide
 from napari_flyqma.comparison import Comparison, combine_discs, compare_conditions
 from napari_flyqma.model.errors import FlyqmaError, InputError, StudyError
-from napari_flyqma.model.progress import CancelledError
+from napari_flyqma.model.progress import CancelledError, Progress
 from napari_flyqma.model.roles import Roles
 from napari_flyqma.model.schemes import Scheme
 from napari_flyqma.study.discs.context import Context
@@ -34,8 +34,6 @@ class Analysis:
     def __init__(self, context: Context, revision: int, *, segment_new: bool = True) -> None:
         self.context = context
         self.revision = revision
-        #: How many files of the run that made it could not be added to the study.
-        self.refused = 0
         self._segment_new = segment_new
         self._results: dict[str, DiscResults] = {}
         self._errors: dict[str, FlyqmaError] = {}
@@ -88,11 +86,13 @@ class Analysis:
         """Why each disc that could not be analysed is missing from the tables."""
         return {disc.name: str(self._errors[disc.name]) for disc in self.wanted if disc not in self._readable}
 
-    def read(self, disc: Disc) -> bool:
+    def read(self, disc: Disc, progress: Progress | None = None) -> bool:
         """Segment and measure a disc if need be, and tell whether that worked."""
         try:
             if disc.name not in self._errors:
                 with disc.named_errors():
+                    if progress and isinstance(disc, ImageDisc):
+                        disc.segment(progress)
                     _ = disc.measured, disc.survey
         except (CancelledError, StudyError):
             raise

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from napari_flyqma import lineage
+from napari_flyqma.model.blas import reproducibly
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.progress import within
-from napari_flyqma.study.blas import reproducibly
 from napari_flyqma.study.discs.context import Context
 from napari_flyqma.study.discs.disc import Disc
 from napari_flyqma.study.once import once

@@ -45,10 +45,8 @@ def study_notes(analysis: Analysis) -> list[str]:
     for state, phrase in (("new", "not analysed yet"), ("excluded", "excluded"), ("failed", "failed")):
         if count := int((states == state).sum()):
             notes.append(f"Left out of the results: {count} of {len(states)} images ({phrase}).")
-    if analysis.refused:
-        notes.append(
-            f"Left out of the study, because they could not be read: {analysis.refused} of the files."
-        )
+    if refused := analysis.context.last_run.refused:
+        notes.append(f"Left out of the last run, because they could not be read: {refused} of the files.")
     return [*notes, *analysis.compared.notes]
 
 

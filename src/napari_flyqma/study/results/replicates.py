@@ -42,7 +42,14 @@ class Replicate:
         return Job(
             Slot(f"{first.id}/summary", key),
             lambda _: partial(
-                summarise, self.cells, self.tissue, first.channels, first.roles, first.recipe, self.name
+                summarise,
+                self.cells,
+                self.tissue,
+                first.channels,
+                first.roles,
+                first.recipe,
+                self.name,
+                first.context.workers_a_disc,
             ),
         )
 

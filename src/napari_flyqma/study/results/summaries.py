@@ -7,6 +7,7 @@ import pandas as pd
 
 from napari_flyqma import clones, comparison
 from napari_flyqma.model import columns
+from napari_flyqma.model.parallel import side_by_side
 from napari_flyqma.model.roles import Roles
 from napari_flyqma.study.recipe import Recipe
 
@@ -45,12 +46,19 @@ def summarise(
     roles: Roles,
     recipe: Recipe,
     name: str,
+    workers: int,
 ) -> Summary:
     scheme = recipe.scheme(roles.marker)
     levels = [column for column in (*channels, *map(columns.corrected, roles.reporter)) if column in cells]
-    compared = comparison.compare_disc(cells, roles.reporter, recipe.comparison, nuclear=roles.nuclear)
-    return Summary(
-        clones.measure_clones(cells, levels, scheme, tissue),
-        clones.measure_coverage(cells, scheme, tissue),
-        replace(compared, disc=name),  # a disc with no cells has no row to take its name from
+    compared, (measures, coverage) = side_by_side(
+        lambda: comparison.compare_disc(
+            cells, roles.reporter, recipe.comparison, nuclear=roles.nuclear, workers=workers
+        ),
+        lambda: (
+            clones.measure_clones(cells, levels, scheme, tissue),
+            clones.measure_coverage(cells, scheme, tissue),
+        ),
+        workers,
     )
+    # A disc with no cells has no row to take its name from.
+    return Summary(measures, coverage, replace(compared, disc=name))

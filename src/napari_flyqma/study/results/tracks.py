@@ -8,9 +8,9 @@ import pandas as pd
 
 from napari_flyqma import lineage, tracking
 from napari_flyqma.model.arrays import Integers
+from napari_flyqma.model.blas import reproducibly
 from napari_flyqma.model.schemes import UNLABELLED
 from napari_flyqma.model.settings import Frozen
-from napari_flyqma.study.blas import reproducibly
 from napari_flyqma.study.discs.disc import Cell, Disc
 from napari_flyqma.study.discs.image_disc import ImageDisc
 from napari_flyqma.study.once import once

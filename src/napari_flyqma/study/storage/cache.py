@@ -11,8 +11,8 @@ from typing import Any, Generic, TypeVar
 import pandas as pd
 from pydantic import TypeAdapter
 
+from napari_flyqma.model.blas import reproducibly
 from napari_flyqma.model.progress import Progress
-from napari_flyqma.study.blas import reproducibly
 from napari_flyqma.study.storage.encoding import table_bytes, table_from_bytes
 from napari_flyqma.study.storage.store import digest
 

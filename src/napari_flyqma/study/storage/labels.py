@@ -8,6 +8,7 @@ import imagecodecs
 import numpy as np
 
 from napari_flyqma.model.arrays import Array, Integers
+from napari_flyqma.model.parallel import thread_map
 from napari_flyqma.study.once import once
 from napari_flyqma.study.storage.records import Strip
 from napari_flyqma.study.storage.store import digest
@@ -17,14 +18,18 @@ STRIP_ROWS = 64
 Voxels: TypeAlias = tuple[Integers, Integers, Integers, Integers]
 
 
-def encode_frame(t: int, labels: Array, blobs: dict[str, bytes]) -> dict[str, Strip]:
+def encode_frame(t: int, labels: Array, blobs: dict[str, bytes], workers: int = 1) -> dict[str, Strip]:
     """Cut (Z, Y, X) labels into strips, whose bytes go into `blobs`."""
-    strips = {
-        f"{t}/{z}/{band}": _encode(plane[top : top + STRIP_ROWS], blobs)
-        for z, plane in enumerate(labels)
-        for band, top in enumerate(range(0, len(plane), STRIP_ROWS))
+
+    def cut(plane: Array) -> list[Strip]:
+        return [_encode(plane[top : top + STRIP_ROWS], blobs) for top in range(0, len(plane), STRIP_ROWS)]
+
+    return {
+        f"{t}/{z}/{band}": strip
+        for z, strips in enumerate(thread_map(cut, list(labels), workers))
+        for band, strip in enumerate(strips)
+        if strip.highest
     }
-    return {key: strip for key, strip in strips.items() if strip.highest}
 
 
 def _encode(rows: Array, blobs: dict[str, bytes]) -> Strip:
@@ -152,3 +157,20 @@ class StoredLabels:
         order = np.argsort(strip, kind="stable")
         for group in np.split(order, np.flatnonzero(np.diff(strip[order])) + 1) if len(order) else []:
             yield f"{t[group[0]]}/{z[group[0]]}/{y[group[0]] // STRIP_ROWS}", inside[group]
+
+
+@dataclass(frozen=True)
+class FramePlanes:
+    """One (Z, Y, X) frame of stored labels, of which a plane is decoded when it is indexed by its z."""
+
+    labels: StoredLabels
+    t: int
+    dtype = np.dtype(np.int32)
+    ndim = 3
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.labels.shape[1:]
+
+    def __getitem__(self, z: int) -> Integers:
+        return self.labels.plane(self.t, z)

@@ -87,3 +87,9 @@ class NucleiRecord(Frozen):
     diameter: float | None
     notes: tuple[str, ...]
     strips: dict[str, Strip]
+
+
+class RunRecord(Frozen):
+    """How many of the files that were last given to a run could not be added to the study."""
+
+    refused: int = 0
