@@ -46,7 +46,7 @@ def write_czi(path):
         )
 
 
-def write_lif(path):
+def write_lif(path, names=("line", "disc")):
     """A project of a line scan and then `PIXELS`."""
     stored = PIXELS.transpose(0, 2, 1, 3, 4).copy()
     t, z, c, y, x = stored.strides
@@ -60,8 +60,8 @@ def write_lif(path):
         ),
     ]
     elements, blocks = "", b""
-    for name, dimensions, starts, pixels in images:
-        elements += f'<Element Name="{name}"><Data><Image><ImageDescription><Channels>'
+    for title, (name, dimensions, starts, pixels) in zip(names, images, strict=True):
+        elements += f'<Element Name="{title}"><Data><Image><ImageDescription><Channels>'
         for start in starts:
             elements += (
                 '<ChannelDescription DataType="0" ChannelTag="0" Resolution="12" '
@@ -130,6 +130,11 @@ def write_flyqma(stack):
         with h5py.File(layer / "measurements" / "processed.hdf", "w") as file:
             file["data/block0_items"] = np.array(list(columns), "S")
             file["data/block0_values"] = np.array(list(columns.values())).T
+
+
+@pytest.fixture(scope="session")
+def lif_writer():
+    return write_lif
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import shapely
 import tifffile
-from roifile import ROI_TYPE, ImagejRoi, roiread, roiwrite
+from roifile import ROI_OPTIONS, ROI_TYPE, ImagejRoi, roiread, roiwrite
 
 from napari_flyqma.clones import find_clones, outline_clones
 from napari_flyqma.io import regions as io
@@ -125,3 +125,74 @@ def test_exported_clones_hold_their_cells(tmp_path, name):
     io.write_regions(tmp_path / name, io.clone_regions(outlines, make_scheme()))
     for region, clone in zip(io.read_regions(tmp_path / name), outlines["clone"], strict=True):
         np.testing.assert_array_equal(region.contains(cells), cells["clone"] == clone)
+
+
+def fiji_spline(kind):
+    roi = ImagejRoi.frompoints(np.float32([(40, 50), (200, 30), (260, 180), (120, 250), (60, 140)]))
+    roi.roitype, roi.options = kind, roi.options | ROI_OPTIONS.SPLINE_FIT
+    return roi
+
+
+@pytest.mark.parametrize(
+    ("roi", "area"),
+    [
+        (fiji_spline(ROI_TYPE.POLYGON), 41_473),
+        (ImagejRoi(roitype=ROI_TYPE.RECT, right=200, bottom=40, rounded_rect_arc_size=120), 6_976),
+    ],
+)
+def test_areas_as_imagej_measures_them(tmp_path, roi, area):
+    """The numbers of pixels that ImageJ 1.53t fills."""
+    roi.tofile(tmp_path / "a.roi")
+    pixels = pd.DataFrame(np.indices((300, 300)).reshape(2, -1).T, columns=["y", "x"])
+    assert io.read_regions(tmp_path / "a.roi")[0].contains(pixels).sum() == pytest.approx(area, abs=5)
+
+
+def test_a_furrow_follows_its_spline(tmp_path):
+    roi = fiji_spline(ROI_TYPE.POLYLINE)
+    roi.tofile(tmp_path / "a.roi")
+    curve = shapely.LineString(np.array(io.read_furrow(tmp_path / "a.roi").curve)[:, ::-1])
+    assert shapely.distance(curve, shapely.points(roi.coordinates())).max() < 0.05
+    # How far ImageJ's own curve strays from the straight steps.
+    assert curve.hausdorff_distance(shapely.LineString(roi.coordinates())) == pytest.approx(27.43, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("position", "shape", "planes"),
+    [
+        ("position", (1, 3, 1), [None, None]),
+        ("t_position", (3, 1, 2), [(0, 0), (0, 1), (2, 0), (2, 1)]),
+        ("z_position", (2, 1, 3), [(0, 0), (1, 0), (0, 2), (1, 2)]),
+    ],
+)
+def test_an_axis_that_fiji_leaves_open_means_all(tmp_path, position, shape, planes):
+    rois = [ImagejRoi(roitype=ROI_TYPE.RECT, right=9, bottom=9, name=str(n), **{position: n}) for n in (1, 3)]
+    roiwrite(tmp_path / "a.zip", rois)
+    stack = Stack(np.zeros((*shape, *SHAPE)), ["C1", "C2", "C3"][: shape[1]])
+    assert [region.plane for region in io.read_regions(tmp_path / "a.zip", stack)] == planes
+
+
+def test_an_emoji_in_a_name_leaves_the_mode(tmp_path):
+    io.write_regions(tmp_path / "a.roi", [REGIONS[1].replace(name="fold 🪰")])
+    assert io.read_regions(tmp_path / "a.roi")[0].mode == "exclude"
+
+
+@pytest.mark.parametrize("lost", [2, 40])
+def test_a_shape_whose_name_is_cut_off(tmp_path, lost):
+    whole = ImagejRoi(roitype=ROI_TYPE.RECT, right=9, bottom=9, name="exclude").tobytes()
+    (tmp_path / "a.roi").write_bytes(whole[:-lost])
+    with pytest.raises(InputError, match="cut off"):
+        io.read_regions(tmp_path / "a.roi")
+
+
+@pytest.mark.parametrize(
+    "mark", [{"id": "PathAnnotationObject"}, {"properties": {"object_type": "annotation"}}]
+)
+def test_annotations_of_older_qupath(tmp_path, mark):
+    feature = {"type": "Feature", "geometry": shapely.box(0, 0, 5, 5).__geo_interface__}
+    (tmp_path / "a.geojson").write_text(json.dumps([feature, feature | mark]))
+    assert len(io.read_regions(tmp_path / "a.geojson")) == 1
+
+
+def test_napari_shapes_in_any_order_of_columns(made, tmp_path):
+    pd.read_csv(made / "shapes.csv").iloc[:, ::-1].to_csv(tmp_path / "shapes.csv", index=False)
+    assert io.read_regions(tmp_path / "shapes.csv") == io.read_regions(made / "shapes.csv")

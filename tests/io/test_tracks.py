@@ -137,3 +137,26 @@ def test_trackmate_s_own_files(data, name):
     assert len(cells) == int(root.find(".//AllSpots").get("nspots"))
     merges = sum(int(track["NUMBER_MERGES"]) + int(track["NUMBER_COMPLEX"]) for track in tracks)
     assert (cells["parent"] >= 0).sum() == len(root.findall(".//Edge")) - merges
+
+
+@pytest.mark.parametrize("name", ["btrack.csv", "alone.csv"])
+def test_headers_in_another_letter_case(files, tmp_path, name):
+    header, rows = (files / name).read_text().split("\n", 1)
+    (tmp_path / name).write_text(f"{header.swapcase()}\n{rows}")
+    links = ["id", "parent"]
+    assert fq.read_detections(tmp_path / name)[links].equals(fq.read_detections(files / name)[links])
+
+
+def test_btrack_tracks_count_among_the_objects_that_passed_its_filter(files, truth, tmp_path):
+    shutil.copy(files / "btrack.h5", tmp_path)
+    with h5py.File(tmp_path / "btrack.h5", "r+") as file:
+        objects = file["objects/obj_type_1"]
+        objects["coords"] = np.vstack([np.zeros((3, 5)), objects.pop("coords")[()]])
+        objects["properties/area"] = np.r_[[5] * 3, [200] * len(truth)]
+        file["tracks/obj_type_1"].attrs["f_expr"] = "area>100"
+    found = fq.read_detections(tmp_path / "btrack.h5")
+    assert found["rejected"].tolist() == [True] * 3 + [False] * len(truth)
+    assert (
+        found["parent"][3:].tolist()
+        == truth["parent"].where(truth["parent"] < 0, truth["parent"] + 3).tolist()
+    )

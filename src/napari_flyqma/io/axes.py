@@ -1,6 +1,6 @@
 """Decide which stored axis is time, channel, depth and tile."""
 
-from napari_flyqma.io.formats.stored import Stored
+from napari_flyqma.io.formats.stored import LINE_SCAN, Stored
 from napari_flyqma.model.errors import InputError
 
 # An unnamed axis of at most this length is taken for channels, and a longer one for depth.
@@ -25,7 +25,7 @@ def name_axes(stored: Stored, given: str | None = None) -> str:
     if 0 in shape:
         raise InputError("has no pixels")
     if axes.count("Y") != 1 or axes.count("X") != 1 or 1 in (shape[axes.index(axis)] for axis in "YX"):
-        raise InputError("is a line or point scan, not an image with a width and a height")
+        raise InputError(LINE_SCAN)
     if given:
         return _check_given(given.strip().upper(), axes, shape)
     for axis, length in zip(axes, shape, strict=True):

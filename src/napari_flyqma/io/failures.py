@@ -16,8 +16,8 @@ AnyPath: TypeAlias = str | PathLike[str]
 
 _LOGGERS = ("tifffile", "liffile", "oiffile", "roifile", "imagecodecs", "bs4.dammit")
 _WARNERS = r"(tifffile|liffile|oiffile|roifile|nd2|zarr|numcodecs|openpyxl|PIL|napari_flyqma\.io)\b"
-# Signs of a cut-off file that tifffile logs as errors or, in its later versions, as warnings.
-_DAMAGE = re.compile(r"corrupted (file|tag list)|invalid (value|next page) offset")
+# Signs of a cut-off file that roifile and the later versions of tifffile log as mere warnings.
+_DAMAGE = re.compile(r"corrupted (file|tag list)|invalid (value|next page) offset|exceeds data size")
 _errors: ContextVar[list[str] | None] = ContextVar("errors", default=None)
 
 

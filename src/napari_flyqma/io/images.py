@@ -37,7 +37,6 @@ IMAGE_SUFFIXES = tuple(_FORMATS)
 # Micrometres; outside this range a pixel size is a placeholder, such as an LSM's 1e-19 m.
 _PLAUSIBLE = (1e-4, 1e3)
 _RGB = ("#ff0000", "#00ff00", "#0000ff")
-_MOST_CHANNELS = 1_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +112,8 @@ def list_series(path: AnyPath, axes: str | None = None) -> list[Series]:
             found += _tiles(file, stored, axes, len(found), alone=len(described) == 1)
     if not found:
         raise damaged(path, "it holds no image")
+    count = sum(math.prod(series.planes.shape[:3]) for series in found if series.planes)
+    limits.refuse_past(count, limits.FILE_PLANES, "planes", path)
     if len(found) == 1:
         return [replace(found[0], name=image_name(file))]
     unique = len({series.name for series in found}) == len(found) and all(series.name for series in found)
@@ -178,7 +179,7 @@ def _tiles(path: Path, stored: Stored, given: str | None, first: int, *, alone: 
         refusal = _size_refusal(planes, source)
         named = planes.axes
     grid = [length for axis, length in zip(named, shape, strict=True) if axis == "M"]
-    limits.refuse_past(first + math.prod(grid), limits.PLANES // 10, "series", path)
+    limits.refuse_past(first + math.prod(grid), limits.SERIES, "series", path)
     return [
         replace(
             whole,
@@ -194,7 +195,6 @@ def _tiles(path: Path, stored: Stored, given: str | None, first: int, *, alone: 
 def _size_refusal(planes: Planes, source: str) -> str | None:
     try:
         planes.check_size(source)
-        limits.refuse_past(planes.shape[1], _MOST_CHANNELS, "channels", source)
     except InputError as error:
         return str(error)
     return None

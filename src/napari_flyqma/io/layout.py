@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from itertools import islice
 
 from napari_flyqma.io.numbers import is_missing, is_number
+from napari_flyqma.model import limits
 from napari_flyqma.model.errors import InputError
 
 # Commas come last, since between other separators they may be decimal.
 _SEPARATORS = "\t;|,"
 _ROWS_EXAMINED = 200
-_CHARACTERS_EXAMINED = 2**22
 # TrackMate repeats its header as names, short names and units.
 _MOST_EXTRA_HEADERS = 3
 # Rules, rows of bare separators, comments and Markdown's fences.
@@ -42,7 +42,7 @@ class _Row:
 
 def find_layout(text: str, known: Collection[str] = (), separators: str = _SEPARATORS) -> Layout:
     """Examine the start of a table. A row with one of the `known` lower-case names is surely the header."""
-    head = text[:_CHARACTERS_EXAMINED]
+    head = text[: limits.ROW_CHARACTERS]
     splits = {separator: _split(head, separator) for separator in separators}
     separator = max(splits, key=lambda separator: _regularity(splits[separator]))
     if not _regularity(splits[separator]) and not known and separators == _SEPARATORS:
@@ -52,7 +52,8 @@ def find_layout(text: str, known: Collection[str] = (), separators: str = _SEPAR
             separator, splits[" "] = " ", spaced
     rows = splits[separator]
     if not rows:
-        raise InputError("it holds no table.")
+        too_long = f", or a value of more than the limit of {limits.FIELD_CHARACTERS:,} characters"
+        raise InputError(f"it holds no table{too_long * (len(head) > limits.FIELD_CHARACTERS)}.")
     header = _find_header(rows, known)
     body = rows[header + 1 :]
     extra = 0 if known else _count_extra_headers(body)

@@ -37,8 +37,10 @@ def read_mask(path: AnyPath, channel: str | None = None, series: int = 0) -> Int
                 raise InputError(f"{path} is a colour picture. Save the labels as an 8, 16 or 32-bit image.")
             mask = mask[:, :1]
         # Programs that name no axes leave depth, or time, looking like channels.
-        shape = (len(mask[0]), depth) if frames == 1 and depth > 1 else (frames, len(mask[0]) * depth)
-        return _as_labels(path, mask.reshape(*shape, height, width))
+        if frames > 1 or depth == 1:
+            return _as_labels(path, mask.reshape(frames, -1, height, width))
+        depth_first = len(mask[0]) > 1 and planes.axes.index("Z") < planes.axes.index("C")
+        return _as_labels(path, mask[0].swapaxes(0, 1) if depth_first else mask[0])
 
 
 def fit_mask(mask: Array, stack: Stack, source: object) -> Array:
@@ -86,4 +88,4 @@ def _as_labels(path: AnyPath, mask: Array) -> Integers:
     if int(mask.max()) > np.iinfo(np.int32).max:
         numbers = np.unique(mask)
         mask = np.searchsorted(numbers, mask) + int(numbers[0] != 0)
-    return mask.astype(np.int32, copy=False)
+    return np.ascontiguousarray(mask, np.int32)

@@ -43,6 +43,7 @@ class Planes:
         limits.refuse_past(height * width, limits.PLANE_PIXELS, "pixels a plane", source)
         limits.refuse_past(depth * height * width, limits.FRAME_VOXELS, "voxels a frame", source)
         limits.refuse_past(frames * channels * depth, limits.PLANES, "planes", source)
+        limits.refuse_past(channels, limits.CHANNELS, "channels", source)
         if self.dtype.kind not in "uif":
             raise InputError(f"{source} holds values of type {self.dtype}, which are not intensities.")
 

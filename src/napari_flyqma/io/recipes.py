@@ -8,16 +8,16 @@ import tomli_w
 
 from napari_flyqma.io.atomic import replacing
 from napari_flyqma.io.failures import AnyPath
-from napari_flyqma.io.text import read_text
+from napari_flyqma.io.text import read_text, refuse_long_lines
+from napari_flyqma.model import limits
 from napari_flyqma.model.errors import InputError
-
-_LARGEST_RECIPE = 2**24
 
 
 def read_toml(path: AnyPath) -> dict[str, Any]:
     """Read a TOML file; a mistake in it is an `InputError` that gives its line."""
     # Text copied from a web page has no-break spaces.
-    text = read_text(path, _LARGEST_RECIPE).replace("\u00a0", " ")
+    text = read_text(path, limits.RECIPE_BYTES).replace("\u00a0", " ")
+    refuse_long_lines(text, limits.RECIPE_LINE, path)
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:

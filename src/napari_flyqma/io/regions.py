@@ -1,7 +1,7 @@
 """Regions and the furrow, to and from Fiji, QuPath, napari and mask images."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,9 +28,9 @@ _GEOJSON = (".geojson", ".json")
 REGION_SUFFIXES = (*_FIJI, *_GEOJSON)
 
 _EXCLUDING = re.compile(r"exclude", re.IGNORECASE)
-_MOST_OUTLINES = 5_000
 # No image reaches this far, and geometry much further out overflows.
 _FURTHEST = 1e9
+_SIDES_AT_ONCE = 16
 
 
 def read_regions(path: AnyPath, stack: Stack | None = None) -> tuple[Region, ...]:
@@ -45,7 +45,10 @@ def read_regions(path: AnyPath, stack: Stack | None = None) -> tuple[Region, ...
         areas = [area if area.pinned else replace(area, plane=None) for area in areas]
     with naming(path):
         if stack is not None:
-            areas = [replace(area, plane=_fit_plane(area.plane, stack)) for area in areas]
+            areas = [replace(area, plane=plane) for area in areas for plane in _fit_planes(area, stack)]
+            limits.refuse_past(len(areas), limits.SHAPES, "shapes", "on all its planes")
+        for area in areas:
+            _check_crossings(area)
         if regions := _regions(areas):
             return regions
     held = "only open lines or points, which enclose no region" if len(areas) < len(drawings) else "no region"
@@ -65,6 +68,7 @@ def read_furrow(path: AnyPath) -> Furrow:
             f"{path} holds {len(lines)} open lines. The furrow is one line, straight or segmented."
         )
     curve = lines[0].outlines[0]
+    limits.refuse_past(len(curve), limits.FURROW_VERTICES, "vertices in a furrow", path)
     down, across = np.ptp(curve, axis=0)
     axis = int(down >= across)
     # A step past the curve's furthest vertex is on that side however the curve bends.
@@ -136,24 +140,44 @@ def _read(path: AnyPath, stack: Stack | None) -> list[Drawing]:
     suffix = file.suffix.lower()
     with reading(path):
         if suffix in REGION_SUFFIXES:
-            drawings: list[Drawing] = (fiji if suffix in _FIJI else geojson).read(file)
+            found: Iterable[Drawing] = (fiji if suffix in _FIJI else geojson).read(file)
         elif suffix in TABLE_SUFFIXES:
-            drawings = shapes.read(file)
+            found = shapes.read(file)
         elif is_image(file):
-            drawings = painted.read(file, stack)
+            found = painted.read(file, stack)
         else:
             raise InputError(f"{path} is not a Fiji ROI, GeoJSON, napari's shapes as CSV, or a mask image.")
-        if not all(
-            (np.abs(outline) < _FURTHEST).all() for drawing in drawings for outline in drawing.outlines
-        ):
-            raise InputError(f"{path} has a vertex with no position, or far outside any image.")
+        drawings, vertices = [], 0
+        for drawing in found:
+            drawings.append(drawing)
+            vertices += sum(map(len, drawing.outlines))
+            limits.refuse_past(len(drawings), limits.SHAPES, "shapes", path)
+            limits.refuse_past(vertices, limits.VERTICES, "vertices", path)
+            if not all((np.abs(outline) < _FURTHEST).all() for outline in drawing.outlines):
+                raise InputError(f"{path} has a vertex with no position, or far outside any image.")
     return drawings
+
+
+def _check_crossings(area: Drawing) -> None:
+    """Refuse a scribble, such as a table of cells taken for a polygon, whose area takes hours to find."""
+    for outline in area.outlines:
+        if len(outline) <= _SIDES_AT_ONCE or shapely.LinearRing(outline).is_simple:
+            continue
+        sides = shapely.linestrings(np.stack([outline, np.roll(outline, 1, axis=0)], axis=1))
+        tree, twice = shapely.STRtree(sides), 0
+        for start in range(0, len(sides), _SIDES_AT_ONCE):
+            twice += tree.query(sides[start : start + _SIDES_AT_ONCE], predicate="crosses").shape[1]
+            if twice > 2 * limits.CROSSINGS:
+                raise InputError(
+                    f"an outline crosses itself more often than the limit of {limits.CROSSINGS:,}. "
+                    "A region's vertices go round it in order."
+                )
 
 
 def _regions(areas: Sequence[Drawing]) -> tuple[Region, ...]:
     regions: list[Region] = []
     for area in areas:
-        limits.refuse_past(len(area.outlines), _MOST_OUTLINES, "outlines", "One region")
+        limits.refuse_past(len(area.outlines), limits.OUTLINES, "outlines", "One region")
         if outlines := [outline.tolist() for outline in area.outlines if len(outline) > 2]:
             mode = area.mode or ("exclude" if _EXCLUDING.match(area.name) else "include")
             values = {"outlines": outlines, "name": area.name or "region", "mode": mode, "plane": area.plane}
@@ -161,14 +185,18 @@ def _regions(areas: Sequence[Drawing]) -> tuple[Region, ...]:
     return tuple(regions)
 
 
-def _fit_plane(plane: Plane | None, stack: Stack) -> Plane | None:
-    """Find a plane in an image that may call depth what the drawing's program called time."""
-    frames, _, depth = stack.data.shape[:3]
-    if plane is None:
-        return None
+def _fit_planes(area: Drawing, stack: Stack) -> Sequence[Plane | None]:
+    """Find a shape's planes in an image that may call depth what the drawing's program called time."""
+    frames, channels, depth = stack.data.shape[:3]
+    plane = area.plane
+    # Outside a hyperstack, Fiji counts the channels as planes.
+    if plane is None or (frames == depth == 1 and not area.pinned and plane < (0, channels)):
+        return [None]
     for t, z in (plane, plane[::-1]) if 1 in (frames, depth) else (plane,):
         if 0 <= t < frames and 0 <= z < depth:
-            return t, z
+            if area.open_axis is None or 1 in (frames, depth):
+                return [(t, z)]
+            return [(t, n) for n in range(depth)] if area.open_axis else [(n, z) for n in range(frames)]
     raise InputError(
         f"a region lies on frame {plane[0] + 1}, plane {plane[1] + 1}, but {stack.name} has "
         f"{frames} × {depth} frames and planes."

@@ -10,6 +10,7 @@ import pandas as pd
 
 from napari_flyqma.io.failures import AnyPath, existing, naming
 from napari_flyqma.io.tables import read_text_table
+from napari_flyqma.model import limits
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.lists import list_columns
 
@@ -55,6 +56,7 @@ class Sample:
 def read_samples(path: AnyPath) -> list[Sample]:
     """Read a sample sheet. Paths count from its folder; whether they exist is found when each is opened."""
     table = read_text_table(path, _COLUMNS["path"])
+    limits.refuse_past(len(table), limits.SAMPLES, "rows", path)
     folder = existing(path).parent
     with naming(path):
         columns = _find_columns([str(name) for name in table.columns])
@@ -148,7 +150,7 @@ def _checked(samples: list[Sample]) -> list[Sample]:
     seen: set[tuple[Path, int]] = set()
     conditions: dict[str, str | None] = {}
     for sample in samples:
-        if (image := (sample.path, sample.series or 0)) in seen:
+        if (image := (sample.path.resolve(), sample.series or 0)) in seen:
             raise InputError(f"{sample.path.name} is listed twice. Give each row its own file or series.")
         seen.add(image)
         if sample.disc and conditions.setdefault(sample.disc, sample.condition) != sample.condition:

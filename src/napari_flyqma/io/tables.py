@@ -1,19 +1,18 @@
 """Tables, as analysis programs and spreadsheets save them."""
 
-import csv
 import io
+import unicodedata
 from collections import Counter
 from collections.abc import Collection
-from pathlib import Path
 
 import pandas as pd
 
-from napari_flyqma.io.archives import open_archive
 from napari_flyqma.io.failures import AnyPath, existing, naming, reading
 from napari_flyqma.io.layout import Layout, check_last_row, find_layout, rows_of_values
 from napari_flyqma.io.numbers import find_decimal_mark, has_comma_numbers, parse_column
 from napari_flyqma.io.positions import add_positions
-from napari_flyqma.io.text import read_text, unguard
+from napari_flyqma.io.text import read_text, refuse_long_lines, unguard
+from napari_flyqma.io.workbooks import sheet_as_text
 from napari_flyqma.model import limits
 from napari_flyqma.model.errors import InputError
 
@@ -21,8 +20,6 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xls", ".xlsx", ".xlsm", ".parquet")
 
 # Columns of names, in which 01 is not 1 and NA is not missing.
 _NAME_COLUMNS = ("disc", "condition")
-_MOST_COLUMNS = 16_384
-_MOST_VALUES = limits.TABLE_BYTES // 8
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 
 
@@ -55,60 +52,23 @@ def _read(path: AnyPath, known: Collection[str]) -> pd.DataFrame:
         with file.open("rb") as stream:
             start = stream.read(4)
         if start == b"PAR1":
-            return _read_parquet(file)
+            from napari_flyqma.io.parquet import read_parquet
+
+            return read_parquet(file)
         if start == _OLD_EXCEL:
             raise InputError(f"{path} is an Excel 97 or a protected workbook. Save it as .xlsx or CSV.")
         is_workbook = start == b"PK\x03\x04"
-        text = _sheet_as_text(file) if is_workbook else read_text(path)
+        text = sheet_as_text(file) if is_workbook else read_text(path)
         limits.refuse_past(text.count("\n") - 1, limits.CELLS, "rows", path)
+        refuse_long_lines(text, limits.ROW_CHARACTERS, path)
         with naming(path):
             layout = find_layout(text, known, ",") if is_workbook else find_layout(text, known)
             return _parse(text, layout, as_text=bool(known))
 
 
-def _read_parquet(path: Path) -> pd.DataFrame:
-    import pyarrow.parquet
-
-    with path.open("rb") as stream:
-        file = pyarrow.parquet.ParquetFile(stream)
-        stated = file.metadata
-        limits.refuse_past(stated.num_rows, limits.CELLS, "rows", path)
-        limits.refuse_past(stated.num_rows * stated.num_columns, _MOST_VALUES, "values", path)
-        size = sum(stated.row_group(group).total_byte_size for group in range(stated.num_row_groups))
-        limits.refuse_past(size, limits.TABLE_BYTES, "unpacked bytes", path)
-        table = file.read().to_pandas()
-    return table.reset_index(drop=not any(table.index.names))
-
-
-def _sheet_as_text(path: Path) -> str:
-    """Write out the first sheet that has a table, so that one parser serves text and workbooks."""
-    import openpyxl
-
-    open_archive(path, limits.TABLE_BYTES).close()
-    rows: list[tuple[object, ...]] = []
-    with path.open("rb") as stream:
-        for sheet in openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets:
-            # The size that a sheet states may be wrong either way.
-            sheet.reset_dimensions()
-            found, width = [], 0
-            for number, row in enumerate(sheet.iter_rows(values_only=True)):
-                limits.refuse_past(number, limits.CELLS, "rows", path)
-                if any(value is not None for value in row):
-                    found.append(row)
-                    width = max(width, len(row))
-                    limits.refuse_past(len(found) * width, _MOST_VALUES, "values", path)
-            if sheet.sheet_state == "visible" and (not rows or (width > 1 and len(found) > 1)):
-                rows = [(*row, *[None] * (width - len(row))) for row in found]
-                if width > 1 and len(found) > 1:
-                    break
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    return text.getvalue()
-
-
 def _parse(text: str, layout: Layout, *, as_text: bool) -> pd.DataFrame:
-    limits.refuse_past(layout.width, _MOST_COLUMNS, "columns", "the table")
-    limits.refuse_past(layout.width * text.count("\n"), _MOST_VALUES, "values", "the table")
+    limits.refuse_past(layout.width, limits.COLUMNS, "columns", "the table")
+    limits.refuse_past(layout.width * text.count("\n"), limits.TABLE_VALUES, "values", "the table")
     names = _unique([unguard(name) for name in layout.names], layout.width)
     body = rows_of_values(text, layout)
     if not as_text:
@@ -122,10 +82,8 @@ def _parse(text: str, layout: Layout, *, as_text: bool) -> pd.DataFrame:
         table = _split(body, layout, names, names)
         parsed = [name for name in names if name not in kept_as_text]
         decimal = find_decimal_mark([table[name] for name in parsed], layout.separator)
-    for name in parsed:
-        table[name] = parse_column(table[name], decimal)
-    for name in _text_columns(table):
-        table[name] = table[name].map({value: unguard(value) for value in table[name].dropna().unique()})
+    table = _with_columns(table, {name: parse_column(table[name], decimal) for name in parsed})
+    table = _with_columns(table, {name: _as_meant(table[name]) for name in _text_columns(table)})
     return _without_unnamed(table, layout)
 
 
@@ -147,13 +105,34 @@ def _split(body: str, layout: Layout, names: list[str], text_columns: list[str])
         cause = str(error).split("C error: ")[-1].strip()
         raise InputError(f"its rows do not fit its header, or a quote is never closed ({cause}).") from None
     # Joining files end to end repeats the header.
+    table = _with_columns(table, {name: _stripped(table[name]) for name in _text_columns(table)})
     repeats = pd.Series(len(layout.names) > 1, table.index)
-    for name in _text_columns(table):
-        stripped = table[name].astype(str).where(table[name].notna()).str.strip()
-        table[name] = stripped.where(stripped != "")
     for name, written in zip(names, layout.names, strict=False):
-        repeats &= table[name].eq(written) if written else True
+        if written and repeats.any():
+            repeats &= table[name].eq(written)
     return table[~repeats & table.notna().any(axis=1)].reset_index(drop=True)
+
+
+def _stripped(column: pd.Series) -> pd.Series:
+    text = column.astype(str).where(column.notna()).str.strip()
+    if pd.notna(longest := text.str.len().max()):
+        limits.refuse_past(int(longest), limits.FIELD_CHARACTERS, "characters in a value", "the table")
+    return text.where(text != "")
+
+
+def _as_meant(column: pd.Series) -> pd.Series:
+    """Take off our guard against formulas, and spell alike the names that look alike."""
+    meant = {value: unguard(value) for value in column.dropna().unique()}
+    if str(column.name).casefold() in _NAME_COLUMNS:
+        meant = {
+            key: unicodedata.normalize("NFC", name).replace("\u00a0", " ") for key, name in meant.items()
+        }
+    return column.map(meant)
+
+
+def _with_columns(table: pd.DataFrame, changed: dict[str, pd.Series]) -> pd.DataFrame:
+    """Replace columns all at once, since pandas goes over every column to replace one."""
+    return pd.DataFrame(dict(table.items()) | changed, copy=False) if changed else table
 
 
 def _text_columns(table: pd.DataFrame) -> list[str]:

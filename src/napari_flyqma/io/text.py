@@ -23,6 +23,15 @@ def read_text(path: AnyPath, limit: int = limits.TABLE_BYTES) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def refuse_long_lines(text: str, limit: int, source: object) -> None:
+    """Refuse a text with a line of more than `limit` characters, looking at few of its lines."""
+    start = 0
+    while (end := text.rfind("\n", start, start + limit + 1)) >= 0:
+        start = end + 1
+    end = text.find("\n", start)
+    limits.refuse_past((len(text) if end < 0 else end) - start, limit, "characters in a line", source)
+
+
 def guard(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text) else text

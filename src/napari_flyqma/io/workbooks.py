@@ -1,20 +1,64 @@
-"""Workbooks for Excel and Prism."""
+"""Workbooks, from and for Excel and Prism."""
 
+import csv
 import datetime
 import io
 import math
+import numbers
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from napari_flyqma.io.archives import open_archive
 from napari_flyqma.io.atomic import replacing
 from napari_flyqma.io.failures import AnyPath
+from napari_flyqma.model import limits
 
 # Excel's limits on the rows under a header, and on a sheet's name.
 _SHEET_ROWS = 1_048_575
 _NAME_LENGTH = 31
+
+
+def sheet_as_text(path: Path) -> str:
+    """Write out the first sheet that has a table as CSV, so that one parser serves text and workbooks."""
+    import openpyxl
+
+    open_archive(path, limits.TABLE_BYTES).close()
+    rows: list[dict[int, object]] = []
+    with path.open("rb") as stream:
+        for sheet in openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets:
+            if sheet.sheet_state == "visible":
+                found = _filled_rows(sheet, path)
+                if len(found) > 1 and any(map(max, found)):
+                    rows = found
+                    break
+                rows = rows or found
+    columns = sorted(set().union(*rows))
+    limits.refuse_past(len(rows) * len(columns), limits.TABLE_VALUES, "values", path)
+    # A workbook keeps each text once, however many cells have it.
+    size = sum(len(value) for row in rows for value in row.values() if isinstance(value, str))
+    limits.refuse_past(size, limits.TABLE_BYTES, "characters", path)
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(row.get, columns) for row in rows)
+    return text.getvalue()
+
+
+def _filled_rows(sheet: Any, path: Path) -> list[dict[int, object]]:
+    """Return the values of each row that has any, by the number of their column."""
+    # The size that a sheet states may be wrong either way.
+    sheet.reset_dimensions()
+    rows, cells = [], 0
+    for number, row in enumerate(sheet.iter_rows(values_only=True)):
+        cells += len(row)
+        limits.refuse_past(number, limits.CELLS, "rows", path)
+        limits.refuse_past(cells, limits.TABLE_VALUES, "cells in use", path)
+        if row.count(None) < len(row):
+            rows.append({column: value for column, value in enumerate(row) if value is not None})
+    return rows
 
 
 def as_columns(table: pd.DataFrame, group: str, value: str) -> pd.DataFrame:
@@ -38,6 +82,8 @@ def write_workbook(path: AnyPath, sheets: Mapping[str, pd.DataFrame]) -> None:
         bold = book.add_format({"bold": True})
         taken = {"history"}  # Excel keeps this name for itself.
         for name, table in sheets.items():
+            # xlsxwriter drops the columns that Excel has no room for.
+            limits.refuse_past(table.shape[1], limits.COLUMNS, "columns", path)
             for start in range(0, max(len(table), 1), _SHEET_ROWS):
                 sheet = book.add_worksheet(_sheet_name(name, taken))
                 _fill(sheet, table.iloc[start : start + _SHEET_ROWS], bold)
@@ -63,9 +109,9 @@ def _fill(sheet: Any, table: pd.DataFrame, bold: Any) -> None:
         for row, (value, missing) in enumerate(zip(values.tolist(), values.isna(), strict=True), 1):
             if missing:
                 continue
-            if isinstance(value, bool):
+            if isinstance(value, bool | np.bool_):
                 sheet.write_boolean(row, column, value)
-            elif isinstance(value, int | float) and math.isfinite(value):
+            elif isinstance(value, numbers.Real) and math.isfinite(value):
                 sheet.write_number(row, column, value)
             else:
                 sheet.write_string(row, column, str(value))

@@ -10,7 +10,6 @@ from napari_flyqma.model.regions import Plane
 
 #: Fiji and QuPath put whole numbers at a pixel's corner, and we at its centre.
 CORNER = 0.5
-LARGEST_FILE = 2**28
 # With this many sides a polygon is within 0.1 pixel of a circle 2,000 pixels across.
 _ELLIPSE_SIDES = 256
 
@@ -21,6 +20,7 @@ class Drawing:
 
     `pinned` tells that `plane` is meant, and not merely where the image stood while it was drawn.
     `mode` is a region's and `band` a furrow's, where the file was written by us.
+    `open_axis` is that of `plane` along which Fiji gives no position, which to Fiji means all.
     """
 
     kind: Literal["area", "line", "point"]
@@ -30,6 +30,7 @@ class Drawing:
     pinned: bool = False
     mode: str | None = None
     band: tuple[float, float] | None = None
+    open_axis: int | None = None
 
 
 def ellipse(centre: Floats, first: Floats, second: Floats) -> Floats:

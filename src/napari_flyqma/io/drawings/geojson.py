@@ -8,25 +8,34 @@ from typing import Any
 import numpy as np
 import shapely
 
-from napari_flyqma.io.drawings.drawing import CORNER, LARGEST_FILE, Drawing
+from napari_flyqma.io.drawings.drawing import CORNER, Drawing
 from napari_flyqma.io.text import read_text
+from napari_flyqma.model import limits
 from napari_flyqma.model.arrays import Floats
 from napari_flyqma.model.regions import Region
 
 
-def read(path: Path) -> list[Drawing]:
+def read(path: Path) -> Iterator[Drawing]:
     """Read a collection, a list of features, one feature or a bare geometry."""
-    content = json.loads(read_text(path, LARGEST_FILE))
+    content = json.loads(read_text(path, limits.DOCUMENT_BYTES))
     features = content if isinstance(content, list) else content.get("features", [content])
     # An export of all objects has the cells too, inside the annotations that are meant.
-    annotations = [f for f in features if (f.get("properties") or {}).get("objectType") == "annotation"]
-    return [drawing for feature in annotations or features for drawing in _drawings(feature)]
+    features = [feature for feature in features if _is_annotation(feature)] or features
+    limits.refuse_past(len(features), limits.SHAPES, "shapes", path)
+    return (drawing for feature in features for drawing in _drawings(feature))
 
 
 def write(path: Path, drawings: Sequence[Drawing]) -> None:
     """Write a collection of QuPath annotations."""
     collection = {"type": "FeatureCollection", "features": [_feature(drawing) for drawing in drawings]}
     path.write_text(json.dumps(collection), encoding="utf-8")
+
+
+def _is_annotation(feature: dict[str, Any]) -> bool:
+    """QuPath has told it in three ways: since 0.4, in 0.3, and in 0.2."""
+    properties = feature.get("properties") or {}
+    kind = properties.get("objectType") or properties.get("object_type")
+    return kind == "annotation" or feature.get("id") == "PathAnnotationObject"
 
 
 def _drawings(feature: dict[str, Any]) -> Iterator[Drawing]:

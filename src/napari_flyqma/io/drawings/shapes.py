@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from napari_flyqma.io.drawings.drawing import Drawing, ellipse
 from napari_flyqma.io.failures import naming
 from napari_flyqma.io.tables import read_table
+from napari_flyqma.model import limits
 from napari_flyqma.model.columns import find_column, numbers
 from napari_flyqma.model.errors import InputError
 
@@ -35,6 +36,10 @@ def read(path: Path) -> list[Drawing]:
         if "shape-type" not in table:
             outline = np.column_stack([numbers(table, axis) for axis in "yx"])
             return [from_shape(outline, "polygon", path.stem)]
-        vertices = np.column_stack([numbers(table, name) for name in table if name.startswith("axis-")])
+        axes = sorted(name for name in table if name.startswith("axis-"))
+        vertices = np.column_stack([numbers(table, name) for name in axes])
         shapes = table.groupby(find_column(table, "index"), sort=False).indices.values()
+        limits.refuse_past(len(shapes), limits.SHAPES, "shapes", "the table")
+        if table["shape-type"].isna().any():
+            raise InputError("A vertex has no shape-type.")
         return [from_shape(vertices[rows], table["shape-type"].iloc[rows[0]].casefold()) for rows in shapes]

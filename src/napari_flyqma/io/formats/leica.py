@@ -10,6 +10,7 @@ import numpy as np
 from napari_flyqma.io.failures import damaged
 from napari_flyqma.io.formats.stored import CUT_OFF, Index, Stored, ceiling, micrometres, refused
 from napari_flyqma.model.arrays import Array
+from napari_flyqma.model.errors import InputError
 
 # By Leica's DimID; 5 and 9 are the wavelengths of emission and of excitation.
 _AXES = {"1": "X", "2": "Y", "3": "Z", "4": "T", "5": "E", "6": "A", "9": "E", "10": "M"}
@@ -31,7 +32,16 @@ def scan(path: Path) -> list[Stored]:
         if 2 * int.from_bytes(stream.read(13)[9:], "little") > path.stat().st_size:
             raise damaged(path, "it ends within its header")
     with liffile.LifFile(path) as file:
-        return [_describe(path, image) for image in file.images]
+        if file.xml_element.find("Element/Children/Reference") is not None:
+            raise InputError(f"{path} only lists other files. In LAS X, save the project as one LIF file.")
+        images: list[Any] = list(file.images)
+        # Of images with one name, liffile lists the last alone.
+        listed = {image.xml_element for image in images}
+        for element in file.xml_element.iter("Element"):
+            is_lifetime = element.find("Data/SingleMoleculeDetection") is not None
+            if element not in listed and element.find("Data/Image") is not None and not is_lifetime:
+                images.append(liffile.LifImage(file, element, element.attrib["Name"]))
+        return [_describe(path, image) for image in images]
 
 
 @dataclass(frozen=True)
@@ -77,15 +87,17 @@ def _describe(path: Path, image: Any) -> Stored:
         block = image.memory_block
     except (KeyError, IndexError, ValueError):
         return refused(image.name, CUT_OFF)
-    if len({(channel.get("DataType"), int(channel.get("Resolution")) > 8) for channel in channels}) > 1:
-        return refused(image.name, "has channels of different pixel types")
+    try:
+        dtype = image.dtype
+    except ValueError:
+        return refused(image.name, "has channels of different or unknown pixel types")
     starts = tuple(block.offset + int(channel.get("BytesInc")) for channel in channels)
-    end = max(starts) + _extent(shape, steps) + image.dtype.itemsize
+    end = max(starts) + _extent(shape, steps) + dtype.itemsize
     return Stored(
         "C" + "".join(axes),
         (len(channels), *shape),
-        image.dtype,
-        _Strided(path, image.dtype, starts, shape, steps),
+        dtype,
+        _Strided(path, dtype, starts, shape, steps),
         image.name,
         colors=[_COLORS.get(channel.get("LUTName")) for channel in channels],
         pixel_size=(sizes.get("Z"), sizes.get("Y"), sizes.get("X")),

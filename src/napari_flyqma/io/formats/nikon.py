@@ -9,7 +9,7 @@ from pathlib import Path
 import nd2
 import numpy as np
 
-from napari_flyqma.io.formats.stored import Index, Stored, ceiling, plane_key, version
+from napari_flyqma.io.formats.stored import LINE_SCAN, Index, Stored, ceiling, plane_key, version
 from napari_flyqma.model.arrays import Array
 
 # nd2's letters for stage positions and unknown loops, and ours.
@@ -26,6 +26,8 @@ def scan(path: Path) -> list[Stored]:
         calibrated = channels[0].volume.axesCalibrated if channels else (False,) * 3
         x, y, z = (size if known else None for size, known in zip(file.voxel_size(), calibrated, strict=True))
         attributes, dtype = file.attributes, file.dtype
+    # A line that is scanned again and again is stored as a picture, with time for its height.
+    is_line_scan = any("time" in channel.volume.axesInterpretation[:2] for channel in channels)
     if loops := [axis for axis in sizes if axis not in _FRAME_AXES]:
         # An acquisition that was stopped keeps its finished steps; nd2 would make up black frames.
         sizes[loops[0]] = min(
@@ -42,6 +44,7 @@ def scan(path: Path) -> list[Stored]:
             colors=[f"#{bytes(channel.channel.color[:3]).hex()}" for channel in channels],
             pixel_size=(z, y, x),
             saturation=ceiling(attributes.bitsPerComponentSignificant),
+            refusal=LINE_SCAN if is_line_scan else None,
         )
     ]
 

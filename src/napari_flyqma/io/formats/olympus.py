@@ -16,6 +16,7 @@ from napari_flyqma.model.arrays import Array
 
 # Each plane is a TIFF with its position in its name, as in s_C001Z012.tif. L is the wavelength.
 _POSITION = re.compile(r"([A-Z])([0-9]+)")
+_REFERENCE = re.compile(r"-R[0-9]+\.tif$")
 _OUR_AXES = str.maketrans("L", "E")
 _SMALLEST_SECTOR = 512
 
@@ -25,7 +26,8 @@ def scan(path: Path) -> list[Stored]:
     _CheckedContainer(path).close()
     with oiffile.OifFile(path) as file:
         settings = file.mainfile
-        names = list(file.series[0])
+        # oiffile puts the longest series first, and that of the reference pictures may be as long.
+        names = next(list(series) for series in file.series if not _REFERENCE.search(series[0]))
         with file.open_file(names[0]) as stream, tifffile.TiffFile(stream, name=names[0]) as tiff:
             page = tiff.pages.first
     found = [_POSITION.findall(Path(name).stem.rpartition("_")[2]) for name in names]

@@ -3,8 +3,8 @@
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import count, takewhile
+from dataclasses import dataclass, replace
+from itertools import count, islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,9 @@ from napari_flyqma.model.errors import InputError
 def scan(path: Path) -> list[Stored]:
     """Describe each image at its full resolution."""
     root = zarr.open_group(zarr.storage.LocalStore(path, read_only=True), mode="r")
-    series = [_describe(path, group) for group in _images(root)]
+    groups = list(islice(_images(root), limits.SERIES + 1))
+    limits.refuse_past(len(groups), limits.SERIES, "series", path)
+    series = [_describe(path, group) for group in groups]
     if not series:
         raise InputError(f"{path} is a Zarr folder with no OME image in it.")
     return series
@@ -38,7 +40,7 @@ def _images(group: Any) -> Iterator[Any]:
         return
     listed = metadata.get("plate", {}).get("wells") or metadata.get("well", {}).get("images") or []
     numbered = takewhile(group.__contains__, map(str, count()))
-    for name in [entry["path"] for entry in listed] or numbered:
+    for name in dict.fromkeys(entry["path"] for entry in listed) or numbered:
         yield from _images(group[name])
 
 
@@ -52,6 +54,10 @@ def _describe(path: Path, group: Any) -> Stored:
     if "pickle" in str(coding).lower():
         return refused(name, "is stored as pickled Python objects, which can run code and are not opened")
     limits.refuse_past(math.prod(array.chunks), limits.PLANE_PIXELS, "pixels a chunk", path)
+    if array.metadata.zarr_format == 2 and (path / array.path / "0").is_dir():
+        # Version 0.2 put chunks in folders before Zarr could say so; unfound, they would be read as black.
+        nested = replace(array.metadata, dimension_separator="/")
+        array = zarr.Array(zarr.AsyncArray(nested, array.store_path))
     # Axes were fixed before version 0.3, and bare names before 0.4.
     axes = [{"name": axis} if isinstance(axis, str) else axis for axis in pyramid.get("axes", "tczyx")]
     letters = "".join(_letter(axis) for axis in axes)

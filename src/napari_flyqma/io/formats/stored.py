@@ -15,6 +15,7 @@ from napari_flyqma.model.stack import NO_PIXEL_SIZE, PixelSize
 Index: TypeAlias = tuple[int, ...]
 
 CUT_OFF = "is cut off: some of its planes are missing from the file, or are in a file that is not beside it"
+LINE_SCAN = "is a line or point scan, not an image with a width and a height"
 
 # Keys are case-folded, which turns the micro sign into a Greek mu. ImageJ writes it as an escape.
 _MICROMETRES = {

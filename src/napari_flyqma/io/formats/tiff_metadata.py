@@ -2,38 +2,65 @@
 
 import math
 import re
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
 
-from napari_flyqma.io.formats.stored import Stored, ceiling, micrometres
+from napari_flyqma.io.formats.stored import Index, Stored, ceiling, micrometres
+from napari_flyqma.model.arrays import Array
 
 _RESOLUTION_UNITS = {2: 25_400.0, 3: 10_000.0, 4: 1_000.0, 5: 1.0}
 # A pixel of more micrometres than this in the resolution tags is a screen's or a printer's dots per inch.
 _COARSEST_PIXEL = 20.0
 _ALPHA = (tifffile.EXTRASAMPLE.ASSOCALPHA, tifffile.EXTRASAMPLE.UNASSALPHA)
+# ImageJ keeps signed 16-bit values unsigned, with this straight line (function 0) as their calibration.
+_SIGNED = {"cf": 0, "c0": -(2**15), "c1": 1}
 
 
-def stated_planes(tiff: tifffile.TiffFile) -> int:
+def read_ome(tiff: tifffile.TiffFile) -> ElementTree.Element:
+    """Return a file's OME metadata, which are empty if it has none."""
+    return ElementTree.fromstring(tiff.ome_metadata or "<OME/>")
+
+
+def stated_planes(ome: ElementTree.Element) -> int:
     """Count the planes that OME metadata promise, for each of which tifffile makes room."""
-    images = re.findall(r"<(?:\w+:)?Pixels\s[^<>]*", tiff.ome_metadata or "")
-    return sum(math.prod(map(int, re.findall(r"\bSize[TCZ]\s*=\s*.(\d+)", tag))) for tag in images)
+    images = ome.findall("{*}Image/{*}Pixels")
+    sized = sum(math.prod(int(image.get(f"Size{axis}", 1)) for axis in "TCZ") for image in images)
+    runs = ome.findall("{*}Image/{*}Pixels/{*}TiffData")
+    return max(sized, sum(int(run.get("PlaneCount", run.get("NumPlanes", 0))) for run in runs))
 
 
-def describe(tiff: tifffile.TiffFile, series: list[Stored]) -> list[Stored]:
-    """Add to each series what the file's metadata say of it."""
-    images = []
-    if tiff.is_ome and tiff.series[0].kind in ("ome", "mmstack"):
-        images = ElementTree.fromstring(tiff.ome_metadata or "").findall("{*}Image")
-    if len(images) != len(series):
+def other_files(ome: ElementTree.Element) -> set[str]:
+    """Return the names of the files that tifffile opens for an OME set's planes."""
+    links = ome.iterfind("{*}Image/{*}Pixels/{*}TiffData/{*}UUID")
+    return {link.get("FileName", "") for link in links if link.text != ome.get("UUID")}
+
+
+def describe(
+    tiff: tifffile.TiffFile,
+    ome: ElementTree.Element,
+    found: list[tifffile.TiffPageSeries],
+    series: list[Stored],
+) -> list[Stored]:
+    """Add to each series, which tifffile has `found`, what the file's metadata say of it."""
+    images = ome.findall("{*}Image") if found[0].kind in ("ome", "mmstack") else []
+    if found[0].kind == "mmstack":
+        # Micro-Manager's positions are one series to tifffile, and have the same channels.
+        images = images[:1]
+    elif len(images) != len(series):
+        # tifffile passes over an image none of whose planes is there.
+        uses = Counter(image.get("Name") for image in images)
         named = {image.get("Name"): image for image in images}
-        images = [named[one.name] for one in series] if all(one.name in named for one in series) else []
+        images = [named[one.name] for one in series] if all(uses[one.name] == 1 for one in series) else []
     described = []
     for number, stored in enumerate(series):
-        page = tiff.series[number].keyframe
+        page = found[number].keyframe
         if images:
             stored = _ome(stored, images[number])
         elif tiff.is_lsm:
@@ -60,9 +87,15 @@ def _imagej(stored: Stored, page: tifffile.TiffPage, metadata: dict[str, Any]) -
         y = micrometres(_per_pixel(page, "Y"), metadata.get("yunit", unit))
         x = micrometres(_per_pixel(page, "X"), unit)
         stored = replace(stored, pixel_size=(z, y, x)) if x else stored
+    if stored.dtype == np.uint16 and _SIGNED.items() <= metadata.items():
+        stored = replace(stored, dtype=np.dtype(np.int16), read=partial(_read_signed, stored.read))
     tables = np.reshape(metadata.get("LUTs", []), (-1, 3, 256))
     colors = [f"#{bytes(table[:, -1].tolist()).hex()}" for table in tables]
     return replace(stored, channels=_imagej_names(stored, metadata), colors=colors)
+
+
+def _read_signed(read: Callable[[Index], Array], index: Index) -> Array:
+    return (read(index).astype(np.int32) + _SIGNED["c0"]).astype(np.int16)
 
 
 def _imagej_names(stored: Stored, metadata: dict[str, Any]) -> list[str]:

@@ -9,11 +9,10 @@ import pandas as pd
 
 from napari_flyqma.io.failures import reading
 from napari_flyqma.io.text import read_text
+from napari_flyqma.model import limits
 from napari_flyqma.model.arrays import Integers
 from napari_flyqma.model.regions import Selection
 from napari_flyqma.model.roles import Roles
-
-_LARGEST_JSON = 2**28
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,4 +44,4 @@ class SavedDisc:
 def read_json(path: Path) -> dict[str, Any]:
     """Read a JSON object; an empty one if there is no such file."""
     with reading(path):
-        return dict(json.loads(read_text(path, _LARGEST_JSON))) if path.exists() else {}
+        return dict(json.loads(read_text(path, limits.DOCUMENT_BYTES))) if path.exists() else {}

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from napari_flyqma.io.channels import name_channels
-from napari_flyqma.io.failures import damaged, reading
+from napari_flyqma.io.failures import naming, reading
 from napari_flyqma.io.formats import npy
 from napari_flyqma.io.images import choose_series, is_image, read_image
 from napari_flyqma.io.masks import fit_mask, read_mask
+from napari_flyqma.io.ordering import in_order
 from napari_flyqma.io.saved.disc import SavedDisc, read_json
 from napari_flyqma.model import limits
 from napari_flyqma.model.arrays import Array, Integers
@@ -61,8 +62,8 @@ def read_stack(folder: Path) -> SavedDisc:
 
 
 def _find_image(folder: Path) -> tuple[Path | None, str | None]:
-    images = [path for path in sorted(folder.iterdir()) if path.stem == folder.name and is_image(path)]
-    images = images or [path for path in sorted(folder.glob("[!.]*.tif*")) if is_image(path)][:1]
+    images = [path for path in in_order(folder.iterdir()) if path.stem == folder.name and is_image(path)]
+    images = images or [path for path in in_order(folder.glob("[!.]*.[tT][iI][fF]*")) if is_image(path)][:1]
     if not images:
         return None, None
     planes = choose_series(images[0]).planes
@@ -75,26 +76,27 @@ def _read_measurements(layer: Path) -> pd.DataFrame | None:
     """Read the numeric blocks of pandas' fixed HDF format; the other blocks are pickles."""
     import h5py
 
+    from napari_flyqma.io.hdf5 import member, read_array
+
     paths = [layer / "measurements" / name for name in ("processed.hdf", "measurements.hdf")]
     path = next((path for path in paths if path.is_file()), None)
     if path is None:
         return None
     columns: dict[str, Array] = {}
-    with reading(path), path.open("rb") as stream, h5py.File(stream) as file:
-        table = file["data"]
+    with reading(path), naming(path), path.open("rb") as stream, h5py.File(stream) as file:
+        table = member(file, "data")
+        if table is None:
+            raise InputError("It holds no table of measurements.")
         for key in (key for key in table if re.fullmatch(r"block\d+_items", key)):
-            items, values = table[key], table[key.replace("items", "values")]
-            limits.refuse_past(max(items.nbytes, values.nbytes), limits.TABLE_BYTES, "bytes", path)
-            if items.external or values.external:
-                raise damaged(path, "its values are kept in another file")
-            names = [name.decode() for name in items[()]]
+            names = [name.decode() for name in read_array(table, key)]
+            values = member(table, block := key.replace("items", "values"))
             if "shape" in values.attrs:  # pandas stores a placeholder for a table with no rows.
                 columns |= {name: np.empty(0) for name in names}
             elif values.dtype.kind in "biuf":
-                columns |= dict(zip(names, values[()].T, strict=True))
+                columns |= dict(zip(names, read_array(table, block).T, strict=True))
             elif lost := _GENOTYPES.keys() & names:
                 raise InputError(
-                    f"{path} keeps '{lost.pop()}' as pickled Python objects, which can run code and are not "
+                    f"It keeps '{lost.pop()}' as pickled Python objects, which can run code and are not "
                     "opened. Save that column as numbers."
                 )
         return pd.DataFrame(columns)

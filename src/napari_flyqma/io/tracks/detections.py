@@ -1,5 +1,6 @@
 """One reader for every kind of file that holds detections, linked or not."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -39,13 +40,29 @@ def read_detections(path: AnyPath, x: str | None = None, y: str | None = None) -
     if listed := challenge.find_list(Path(path)):
         return challenge.read_challenge(listed)
     file = existing(path)
-    if file.suffix.lower() in (*_HDF5, ".xml"):
-        with reading(path), naming(path):
-            return trackmate.read_xml(file) if file.suffix.lower() == ".xml" else btrack.read_hdf5(file)
-    table = read_table(path)
+    with reading(path), naming(path):
+        if file.suffix.lower() == ".xml":
+            return trackmate.read_xml(file)
+        if file.suffix.lower() in _HDF5:
+            from napari_flyqma.io.tracks.btrack_hdf5 import read_hdf5
+
+            return read_hdf5(file)
+    table = _respelled(read_table(path), trackmate.COLUMNS)
+    as_btrack = _respelled(table, btrack.COLUMNS)
+    # In any other table `id` numbers the rows.
+    if btrack.is_track_table(as_btrack) and not as_btrack["ID"].is_unique:
+        table = _respelled(as_btrack, ["dummy"])
     edges = trackmate.read_edges_beside(file) if trackmate.is_spot_table(table) else None
     with reading(path), naming(path):
         if btrack.is_track_table(table):
             return btrack.link_table(table)
         cells = add_positions(table, x, y)
         return trackmate.link_spots(cells, edges) if trackmate.is_spot_table(table) else cells
+
+
+def _respelled(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """Give a program's columns its own spelling, if all are there; R and people change case and spacing."""
+    written = {str(name).casefold().replace(" ", "_"): name for name in table.columns}
+    if not all(name.casefold() in written for name in names):
+        return table
+    return table.rename(columns={written[name.casefold()]: name for name in names if name not in table})

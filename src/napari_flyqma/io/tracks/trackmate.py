@@ -15,6 +15,7 @@ from napari_flyqma.model.columns import check_positions, numbers
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.tracking.numbering import NONE, read_ids
 
+COLUMNS = ("ID", "TRACK_ID", "FRAME", "POSITION_X")
 _NAMES = {"ID": "id", "FRAME": "t", "POSITION_Z": "z", "POSITION_Y": "y", "POSITION_X": "x", "AREA": "area"}
 _ENDS = ["SPOT_SOURCE_ID", "SPOT_TARGET_ID"]
 # Where the edges must be guessed, a branch may be missed in this many frames.
@@ -33,7 +34,11 @@ def read_xml(path: Path) -> pd.DataFrame:
         return _read_particles(root)
     if root.tag != "TrackMate":
         raise InputError("It is XML, but not TrackMate's.")
-    spots = pd.DataFrame([spot.attrib for spot in root.iter("Spot")]).rename(columns=_NAMES)
+    features = [spot.attrib for spot in root.iter("Spot")]
+    width = len(set().union(*features))
+    limits.refuse_past(width, limits.COLUMNS, "columns", "its table of spots")
+    limits.refuse_past(len(features) * width, limits.TABLE_VALUES, "values", "its table of spots")
+    spots = pd.DataFrame(features).rename(columns=_NAMES)
     if not len(spots):
         raise InputError("It has no spots.")
     spots = spots.assign(
@@ -48,7 +53,7 @@ def read_xml(path: Path) -> pd.DataFrame:
 
 
 def is_spot_table(table: pd.DataFrame) -> bool:
-    return {"ID", "TRACK_ID", "FRAME", "POSITION_X"} <= set(table.columns) and "parent" not in table
+    return set(COLUMNS) <= set(table.columns) and "parent" not in table
 
 
 def read_edges_beside(spots: Path) -> Integers | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from napari_flyqma.io.failures import existing, naming
+from napari_flyqma.io.failures import naming
 from napari_flyqma.io.images import Series, list_series, read_image
 from napari_flyqma.io.tracks.detections import has_detections, read_detections
 from napari_flyqma.model.errors import InputError
@@ -130,7 +130,7 @@ def _table_movies(table: pd.DataFrame, path: Path, recipe: Recipe) -> list[Movie
 
 
 def _image_movies(path: Path, axes: str | None, mask: Path | None, labels: bool | None) -> list[MovieSource]:
-    found = list_series(existing(path, folder_allowed=True), axes)
+    found = list_series(path, axes)
     readable = [series for series in found if series.stack]
     if not readable:
         raise InputError(str(found[0].refusal))

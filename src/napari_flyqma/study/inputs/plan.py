@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from napari_flyqma.io.failures import existing
@@ -49,13 +50,18 @@ class Inputs:
 def gather(inputs: Inputs, folder: Path, axes: str | None) -> Found:
     """Find the discs in the inputs, each with its mask, regions and condition."""
     found = Found()
+    # A sheet has a row for each series of a file, which is read once.
+    read = cache(lambda path: find_sources([path], folder, axes, inputs.x, inputs.y))
+    exports = [folder / name for name in EXPORTS if (folder / name).exists()]
     for row in _rows(inputs):
-        if row.path.name in EXPORTS and row.path.resolve().parent == folder.resolve():
-            raise InputError(f"{row.path} is an input, and inputs are never changed. Choose another --out.")
+        for path in (row.path, row.regions, row.furrow, inputs.samples):
+            # Windows and macOS would write cells.csv over Cells.csv.
+            if path and path.exists() and any(map(path.samefile, exports)):
+                raise InputError(f"{path} is an input, and inputs are never changed. Choose another --out.")
         if inputs.join_channels:
             inside = Found([joined_source(expand_folders(inputs.images), axes)])
         else:
-            inside = find_sources([row.path], folder, axes, inputs.x, inputs.y)
+            inside = read(row.path)
         chosen = [source for source in inside.sources if row.series in (None, source.fields.get("series", 0))]
         if row.series is None or not chosen:
             found.failures += inside.failures or (
@@ -130,7 +136,8 @@ def _rows(inputs: Inputs) -> list[Sample]:
     paths = list(dict.fromkeys(row.path for row in rows))
     masks = sheets.companions(paths, inputs.masks, "mask")
     are_masks = {mask.resolve() for mask in masks.values()} - {path.resolve() for path in masks}
-    paths = [path for path in paths if path.resolve() not in are_masks and path != inputs.control]
+    others = are_masks | ({inputs.control.resolve()} if inputs.control else set())
+    paths = [path for path in paths if path.resolve() not in others]
     regions = sheets.companions(paths, inputs.regions, "regions")
     furrows = sheets.companions(paths, inputs.furrows, "furrow")
     for kind, given, pairs in (("regions", inputs.regions, regions), ("furrow", inputs.furrows, furrows)):
@@ -138,6 +145,7 @@ def _rows(inputs: Inputs) -> list[Sample]:
             raise InputError(
                 f"{without[0]} has no {kind} file in {given[0]}. Use a sample sheet if some have none."
             )
+    kept = set(paths)
     return [
         replace(
             row,
@@ -146,5 +154,5 @@ def _rows(inputs: Inputs) -> list[Sample]:
             furrow=row.furrow or furrows.get(row.path),
         )
         for row in rows
-        if row.path in paths
+        if row.path in kept
     ]

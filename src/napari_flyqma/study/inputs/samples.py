@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from napari_flyqma.io.images import image_name, is_image
+from napari_flyqma.io.names import folded
+from napari_flyqma.io.ordering import in_order
 from napari_flyqma.io.regions import read_furrow, read_regions
 from napari_flyqma.io.samples import Sample
 from napari_flyqma.model.errors import InputError
@@ -28,16 +30,17 @@ def companions(images: Sequence[Path], given: Sequence[Path], kind: str) -> dict
     if not given:
         return {}
     if len(given) == 1 and given[0].is_dir() and not is_image(given[0]):
-        files = [path for path in sorted(given[0].iterdir()) if is_image(path) == (kind == "mask")]
+        files = [path for path in in_order(given[0].iterdir()) if is_image(path) == (kind == "mask")]
         return _by_name(images, files, kind)
-    images = [
-        image for image in images if image.resolve() not in {path.resolve() for path in given}
-    ] or images
+    places = {path.resolve() for path in given}
+    images = [image for image in images if image.resolve() not in places] or images
     if len(given) == 1 and kind != "mask":
         return dict.fromkeys(images, given[0])
-    named = _by_name(images, given, kind)
-    if len(named) == len(images):
-        return named
+    # Images of one name, in folders of their own, can be told apart only by their order.
+    if len({folded(image_name(image)) for image in images}) == len(images):
+        named = _by_name(images, given, kind)
+        if len(named) == len(images):
+            return named
     if len(given) != len(images):
         raise InputError(
             f"There are {len(images)} images but {len(given)} {kind} files. Give one for each, in the same "
@@ -66,37 +69,46 @@ def choose_rows(samples: Sequence[Sample], images: Sequence[Path], sheet: Path) 
     if not images:
         return list(samples)
     masks = {sample.mask.resolve() for sample in samples if sample.mask}
+    by_place: dict[Path, list[Sample]] = {}
+    moved: dict[str, list[Sample]] = {}
+    for sample in samples:
+        by_place.setdefault(sample.path.resolve(), []).append(sample)
+        if not sample.path.exists():
+            moved.setdefault(folded(sample.path.name), []).append(sample)
     rows = []
     for image in (image for image in images if image.resolve() not in masks):
-        own = [sample for sample in samples if sample.path.resolve() == image.resolve()] or [
-            replace(sample, path=image)
-            for sample in samples
-            if sample.path.name == image.name and not sample.path.exists()
-        ]
+        own = by_place.get(image.resolve())
+        if not own:
+            own = [replace(sample, path=image) for sample in moved.get(folded(image.name), [])]
+            _check_one_row(own, image, sheet)
         if not own:
             raise InputError(f"{sheet} has no row for {image}.")
         rows += own
     return rows
 
 
+def _check_one_row(rows: Sequence[Sample], image: Path, sheet: Path) -> None:
+    """Refuse to give an image the rows of several files, in folders that are gone, that had its name."""
+    if len({row.series for row in rows}) < len(rows):
+        raise InputError(f"{sheet} has several rows that could be {image}. Correct their paths.")
+
+
 def _by_name(images: Sequence[Path], files: Sequence[Path], kind: str) -> dict[Path, Path]:
-    ending = re.compile(rf"[-_. ]+({_ENDINGS[kind]})$", re.IGNORECASE)
+    ending = re.compile(rf"[-_. ]+({_ENDINGS[kind]})$")
+    names = {file: folded(image_name(file)) for file in files}
     owners: dict[str, list[Path]] = {}
-    for file in files:
-        name = image_name(file) if is_image(file) else file.stem
-        owners.setdefault(ending.sub("", name).casefold(), []).append(file)
-    pairs = {}
+    for file, name in names.items():
+        owners.setdefault(ending.sub("", name), []).append(file)
+    served: dict[Path, Path] = {}
     for image in images:
         own = [
-            file for file in owners.get(image_name(image).casefold(), []) if file.resolve() != image.resolve()
+            file for file in owners.get(folded(image_name(image)), []) if file.resolve() != image.resolve()
         ]
-        own = [
-            file for file in own if ending.search(image_name(file) if is_image(file) else file.stem)
-        ] or own
+        own = [file for file in own if ending.search(names[file])] or own
         if len(own) > 1:
             raise InputError(
                 f"Both {own[0]} and {own[1]} could be the {kind} of {image}. Use a sample sheet."
             )
-        if own:
-            pairs[image] = own[0]
-    return pairs
+        if own and (other := served.setdefault(own[0], image)).resolve() != image.resolve():
+            raise InputError(f"{own[0]} could be the {kind} of both {other} and {image}. Use a sample sheet.")
+    return {image: file for file, image in served.items()}

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from napari_flyqma.io.failures import existing
+from napari_flyqma.io.failures import existing, naming
 from napari_flyqma.io.images import image_name, is_image, list_series, read_image
 from napari_flyqma.io.ordering import in_order
 from napari_flyqma.io.positions import placed_cells
@@ -143,10 +143,8 @@ def table_sources(table: pd.DataFrame, path: Path) -> list[Source]:
         raise InputError(f"{path} has no cells.")
     keys = [key for key in ("condition", "disc") if key in table]
     discs = [part for _, part in table.groupby(keys, sort=False, dropna=False)] if keys else [table]
-    try:
-        return [_table_source(disc, image_name(path) if is_image(path) else path.stem) for disc in discs]
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+    with naming(path):
+        return [_table_source(disc, image_name(path)) for disc in discs]
 
 
 def _table_source(table: pd.DataFrame, name: str) -> Source:
