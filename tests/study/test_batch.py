@@ -14,13 +14,20 @@ from napari_flyqma.model.progress import CancelledError
 from napari_flyqma.simulation.settings import DiscSettings
 from napari_flyqma.study import batch
 from napari_flyqma.study.discs.pixels import Pixels
-from napari_flyqma.study.workers import Pool, processes
+from napari_flyqma.study.workers import Pool, cluster, processes
 
 ROLES = {"marker": "RFP", "reporter": "GFP", "report": False}
 
 
 def tables(folder):
     return {path.name: path.read_bytes() for path in folder.glob("*.csv")}
+
+
+def local_cluster(workers):
+    from distributed import LocalCluster
+
+    options = {"n_workers": workers, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    return LocalCluster(**options, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"})
 
 
 @pytest.fixture(scope="module")
@@ -51,13 +58,9 @@ def test_threads_give_one_stack_its_serial_tables(tmp_path, monkeypatch, dimensi
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_serial_tables(serial, tmp_path):
-    from distributed import Client, LocalCluster
+    from distributed import Client
 
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with (
-        LocalCluster(**options, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}) as local,
-        Client(local) as client,
-    ):
+    with local_cluster(2) as local, Client(local) as client:
         victims = list(client.run(os.getpid).values())[:1]
 
         def kill_midway(task, fraction):
@@ -67,6 +70,13 @@ def test_a_cluster_that_loses_a_worker_gives_the_serial_tables(serial, tmp_path)
         fq.run(serial[0], out=tmp_path, scheduler=local.scheduler_address, progress=kill_midway, **ROLES)
     assert not victims
     assert tables(tmp_path) == serial[1]
+
+
+def test_a_scheduler_that_stops_between_two_calls_gives_our_own_error():
+    with local_cluster(0) as local, cluster(local.scheduler_address) as pool:
+        local.close()
+        with pytest.raises(fq.FlyqmaError, match="run again"):
+            list(pool.run([("disc", int)], lambda done: None))
 
 
 def test_an_interrupted_batch_resumes(serial, tmp_path, monkeypatch):

@@ -1,10 +1,11 @@
 """Where a batch's work runs: in threads or processes on this machine, or on a Dask cluster."""
 
+import logging
 import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing import resource_tracker
 from typing import Any, TypeVar
@@ -17,6 +18,7 @@ _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_
 # loky takes a worker that grows by 300 MB for leaking and restarts it, but one image needs that much.
 _NO_RESTARTS = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e13"}
 _CONNECT_SECONDS = 15
+_CLUSTER_STOPPED = "The cluster stopped. The finished discs are saved; run again to resume."
 # One that runs, and one that is ready for when that ends.
 _CALLS_A_WORKER = 2
 
@@ -46,9 +48,7 @@ class Pool:
                     return
                 for future in wait(running, 0.25, FIRST_COMPLETED).done:
                     if future.cancelled():  # as Dask does with all work when it loses its scheduler
-                        raise FlyqmaError(
-                            "The cluster stopped. The finished discs are saved; run again to resume."
-                        )
+                        raise FlyqmaError(_CLUSTER_STOPPED)
                     tag, error = running.pop(future), future.exception()
                     if isinstance(error, BrokenExecutor):
                         raise error
@@ -118,13 +118,25 @@ def processes(count: int, *, this_one_too: bool = False) -> Iterator[Pool]:
 def cluster(address: str) -> Iterator[Pool]:
     """The workers of a Dask scheduler, which must see the images under the same paths."""
     from distributed import Client
+    from distributed.utils import silence_logging_cmgr
 
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise FlyqmaError(f"The Dask scheduler at {address} cannot be reached: {error}") from error
-    with client:
-        yield Pool(client.get_executor(pure=False), lambda: max(1, sum(client.nthreads().values())))
+
+    def width() -> int:
+        with suppress(OSError):
+            if client.status == "running":
+                return max(1, int(sum(client.nthreads().values())))
+        raise FlyqmaError(_CLUSTER_STOPPED)
+
+    try:
+        yield Pool(client.get_executor(pure=False), width)
+    finally:
+        # A client that is closed while it tries to reconnect logs a traceback.
+        with silence_logging_cmgr(logging.CRITICAL):
+            client.close()
 
 
 def _start_uninterrupted(executor: Executor) -> None:
