@@ -95,11 +95,16 @@ def napari_actions(viewer, labels):
     for layer in (Image(labels.astype(np.uint16)), Labels(labels), Shapes(ndim=2)):
         yield f"adding one {type(layer).__name__} layer", partial(viewer.layers.append, layer)
     yield "removing them", viewer.layers.clear
+    yield (
+        "adding three channels",
+        partial(viewer.add_image, np.array([labels] * 3, np.uint16), channel_axis=0),
+    )
+    viewer.layers.clear()
 
 
 def disc_actions(user, path):
     """Yield the name of each action from a file to its results, and what does it."""
-    yield "Open an image", partial(user.drop, path)
+    yield "Drop an image", partial(user.drop, path)
     yield "Set the roles", partial(user.set_roles, marker="RFP", reporter="GFP")
     yield "Analyse", partial(user.press, user.dock.header.analyse)
     for title in (*list(user.dock.tabs)[1:], "Channels"):
@@ -150,7 +155,7 @@ def study_actions(user, second, stack):
     yield "Switch back", partial(user.key, "PgUp")
     yield "Export the tables", partial(user.press, user.tab("Export").tables)
     user.tab("Channels")
-    yield "Open a stack in place of the study", partial(user.drop, stack)
+    yield "Drop a stack in place of the study", partial(user.drop, stack)
     yield "Analyse the stack", partial(user.press, header.analyse)
     yield "Switch planes", partial(user.viewer.dims.set_current_step, 0, 1)
     yield "Track it as a movie", partial(user.press, user.tab("Track").track)
@@ -160,6 +165,7 @@ def study_actions(user, second, stack):
     user.viewer.layers.clear()
     yield "Open the dock", user.open_dock
     yield "Open a study", partial(user.dock.open, [folder])
+    yield "Open an image with Open…, in its place", partial(user.dock.open, [stack])
     user.close_dock()
     user.viewer.layers.clear()
     user.open_dock()

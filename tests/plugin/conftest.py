@@ -1,5 +1,4 @@
 import gc
-import importlib
 import os
 import shutil
 import sys
@@ -34,8 +33,6 @@ def viewer():
 
     get_settings().application.save_window_geometry = False
     viewer = napari.Viewer()
-    importlib.import_module("napari_flyqma.plugin.views")
-    gc.freeze()  # napari collects garbage at each layer that is removed, which would go through every module
     yield viewer
     gc.unfreeze()
     viewer.close()

@@ -28,11 +28,13 @@ def manual(user):
 
 def assert_layers_are_true(user):
     """What was patched bit by bit equals what is drawn from scratch."""
+    user.wait()
     layers, genotypes = user.viewer.layers, user.bench.views.genotypes
     np.testing.assert_array_equal(layers["Nuclei"].data, user.session.disc.labels.read().squeeze())
     patched = layers["Genotypes"].data.copy()
     genotypes.outlines = None
-    genotypes.sync()
+    user.session.changed.emit()
+    user.wait()
     np.testing.assert_array_equal(patched, layers["Genotypes"].data)
 
 
@@ -311,6 +313,7 @@ def test_regions_planes_and_the_band(user, real_disc, answer, tmp_path):
     assert session.disc.selection.regions == (region.replace(name="<b>pouch", plane=(1, 0)),)
     assert set(session.results.cells.query("in_region")["t"]) == {1}
     user.viewer.dims.set_current_step(0, 2)
+    user.wait()
     assert user.viewer.layers["Regions"].nshapes == 0
     assert user.viewer.layers["Genotypes"].data[2].any()
     user.press(panel.remove)

@@ -12,6 +12,7 @@ from qtpy.QtCore import QCoreApplication, QObject, QThread, Signal
 from napari_flyqma.model.errors import FlyqmaError, InputError, StudyError
 from napari_flyqma.model.roles import Roles
 from napari_flyqma.plugin.messages import report
+from napari_flyqma.plugin.turns import Turns
 from napari_flyqma.plugin.worker import Job, Worker, make_timer
 
 if TYPE_CHECKING:  # the science is imported by the first worker that needs it
@@ -67,7 +68,8 @@ class Following(QObject):
 
     def __init__(self) -> None:
         super().__init__()
-        self.worker = Worker(report)
+        self.turns = Turns()
+        self.worker = Worker(self.turns)
         self.study: Study | None = None
         self.now: Analysis | None = None
         self.blind = False
@@ -130,7 +132,7 @@ class Following(QObject):
 
     @property
     def is_idle(self) -> bool:
-        return self.worker.is_idle and not self.is_updating
+        return self.worker.is_idle and self.turns.is_idle and not self.is_updating
 
     # Changing what is on show
 

@@ -30,6 +30,12 @@ def open_dock(viewer: Any, path: Path | None = None) -> Any:
     return dock
 
 
+def find_dock() -> Any:
+    """Return the dock of the viewer in use, or None."""
+    viewer = napari.current_viewer()
+    return None if viewer is None else viewer.window.dock_widgets.get(TITLE)
+
+
 def open_later(path: Path | None) -> None:
     """Open the dock, if there is a window, once napari has added the layers that it is reading."""
     if (viewer := napari.current_viewer()) is not None:

@@ -126,9 +126,7 @@ class Linker:
         drawn = (self.traced, self._session.outlines, self.coloring)
         if drawn != self._drawn:
             self._drawn = drawn
-            self.layer.display(
-                self.traced, self.coloring
-            ) if self.traced and self._session.outlines else self.layer.remove()
+            self._session.turns.run(self.layer.display(self.traced, self.coloring))
 
     def _hand_over(self) -> None:
         self._session.edit(lambda study, disc: study.retrack(disc=disc))

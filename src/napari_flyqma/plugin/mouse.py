@@ -16,12 +16,13 @@ from napari_flyqma.plugin.messages import guarded
 from napari_flyqma.plugin.session import Session
 from napari_flyqma.plugin.trail import Trail
 from napari_flyqma.study.discs.disc import Cell
-from napari_flyqma.study.viewing.curation import as_cells, inside_outline
+from napari_flyqma.study.viewing.curation import as_cells, filled, inside_outline, simplified
 
-Tool: TypeAlias = Literal["click", "lasso", "brush", "split", "add", "posterior"]
+Tool: TypeAlias = Literal["click", "lasso", "brush", "split", "add", "outline", "posterior"]
 
 # In pixels of the screen.
 _CLICK_SLACK = 4
+_OUTLINE_SLACK = 1.5
 _BRUSH_RADIUS = 9
 _BRUSH = np.array(
     [(y, x) for y in np.linspace(-1, 1, 7) for x in np.linspace(-1, 1, 7) if np.hypot(y, x) <= 1]
@@ -39,15 +40,12 @@ class Mouse(QObject):
         viewer: Any,
         session: Session,
         overlay: Outlined,
+        add_region: Callable[[Floats], None],
         mark_posterior: Callable[[tuple[float, float]], None],
     ) -> None:
         super().__init__()
-        self._viewer, self._session, self._overlay, self._mark_posterior = (
-            viewer,
-            session,
-            overlay,
-            mark_posterior,
-        )
+        self._viewer, self._session, self._overlay = viewer, session, overlay
+        self._add_region, self._mark_posterior = add_region, mark_posterior
         self.tool: Tool = "click"
         #: The nucleus under the mouse.
         self.cell: Cell | None = None
@@ -96,7 +94,7 @@ class Mouse(QObject):
         outlines, start, path = self._overlay.outlines, np.array(event.pos), [self._voxel(event)]
         adding = any(key in event.modifiers for key in ("Shift", "Control", "Meta"))
         tool = "lasso" if self.tool == "click" and "Shift" in event.modifiers else self.tool
-        draws = tool in ("lasso", "brush", "split") and shows_planes(viewer)
+        draws = tool in ("lasso", "brush", "split", "outline") and shows_planes(viewer)
         trail = _trail(event, tool) if draws else None
         camera, dragged = viewer.scene.camera, False
         camera.mouse_pan = not draws
@@ -120,11 +118,13 @@ class Mouse(QObject):
     def _finish(self, tool: Tool, path: Floats, adding: bool) -> None:
         session, before = self._session, self._session.selection if adding else frozenset()
         if tool == "posterior":
-            assert session.outlines
-            grid = session.outlines.grid
-            y, x = (grid.origin + path[0] * grid.step)[2:].tolist()
+            y, x = self._places(path)[0].tolist()
             self.use("click")
             self._mark_posterior((y, x))
+        elif tool == "outline":
+            if len(path) > 1:
+                self.use("click")
+                self._add_region(self._places(simplified(path, _OUTLINE_SLACK * self._screen_pixel.min())))
         elif tool == "add":
             session.edit(lambda study, disc: study.add_nucleus(path[0].tolist(), disc=disc))
         elif tool == "split":
@@ -134,8 +134,21 @@ class Mouse(QObject):
         else:
             session.select(before | set(self._lassoed(path) if tool == "lasso" else self._brushed(path)))
 
+    @property
+    def _screen_pixel(self) -> Floats:
+        """Its height and width in voxels."""
+        size: Floats = 1 / self._viewer.scene.camera.zoom / np.abs(self._overlay.layer.scale[-2:])
+        return size
+
+    def _places(self, path: Floats) -> Floats:
+        """Return the (y, x) of voxels in the units of the cell table."""
+        assert self._overlay.outlines
+        grid = self._overlay.outlines.grid
+        places: Floats = (grid.origin + path * grid.step)[:, 2:]
+        return places
+
     def _split(self, path: Floats) -> None:
-        crossed = self._cells_at(_filled(path))
+        crossed = self._cells_at(filled(path))
         if not crossed:
             raise InputError("Click a nucleus to split it, or draw a line right across it.")
         t, label = max(set(crossed), key=crossed.count)
@@ -154,9 +167,9 @@ class Mouse(QObject):
         return [cell for cell in cells if cell[0] == t and cell[1] in in_view]
 
     def _brushed(self, path: Floats) -> list[Cell]:
-        radius = _BRUSH_RADIUS / self._viewer.scene.camera.zoom / np.abs(self._overlay.layer.scale[-2:])
+        radius = _BRUSH_RADIUS * self._screen_pixel
         offsets = np.column_stack([np.zeros((len(_BRUSH), 2)), _BRUSH * radius])
-        return self._cells_at((_filled(path)[:, None] + offsets).reshape(-1, 4))
+        return self._cells_at((filled(path)[:, None] + offsets).reshape(-1, 4))
 
     def _voxel(self, event: Any) -> Floats:
         assert self._overlay.outlines
@@ -180,10 +193,3 @@ def _trail(event: Any, tool: Tool) -> Trail | None:
     )
     trail.extend(*event.pos)
     return trail
-
-
-def _filled(path: Floats) -> Floats:
-    """Return points a voxel apart along a path, since a quick mouse leaps over nuclei."""
-    along = np.r_[0, np.cumsum(np.linalg.norm(np.diff(path, axis=0), axis=1))]
-    steps = np.linspace(0, along[-1], int(along[-1]) + 1)
-    return np.column_stack([np.interp(steps, along, axis) for axis in path.T])

@@ -11,30 +11,32 @@ from napari.utils.notifications import show_warning
 
 from napari_flyqma.io.images import image_name, is_image, list_series
 from napari_flyqma.model.errors import InputError
-from napari_flyqma.plugin.launch import open_later
+from napari_flyqma.plugin.launch import find_dock, open_later
 from napari_flyqma.plugin.layers.channels import TAG, LayerData, Tag, calibration, channel_layers
 from napari_flyqma.plugin.layers.placement import squeezed
 from napari_flyqma.study.storage import folders
 from napari_flyqma.study.viewing.opened import Opened, is_mask_name, open_files
+
+Reader = Callable[[Any], list[LayerData]]
 
 # napari takes a while over each layer. A file's further series become discs when it is analysed.
 _MOST_LAYERS = 32
 _NO_LAYERS: list[Any] = [(None,)]
 
 
-def get_reader(path: str | Sequence[str]) -> Callable[[Any], list[LayerData]] | None:
+def get_reader(path: str | Sequence[str]) -> Reader | None:
     """Return the reader for a path, or None if it is none of ours. Several paths are a file a channel."""
     paths = _paths(path)
     if all(map(is_image, paths)):
-        return read_images
+        return _welcomed(read_images)
     if len(paths) > 1:
         return None
     from napari_flyqma.io.saved_work import is_saved_work
     from napari_flyqma.io.tables import TABLE_SUFFIXES
 
     if folders.is_study(paths[0]) or is_saved_work(paths[0]):
-        return read_study
-    return read_cell_table if paths[0].suffix.lower() in TABLE_SUFFIXES else None
+        return _welcomed(read_study)
+    return _welcomed(read_cell_table) if paths[0].suffix.lower() in TABLE_SUFFIXES else None
 
 
 def read_images(path: str | Sequence[str]) -> list[LayerData]:
@@ -96,6 +98,7 @@ def read_cell_table(path: str | Sequence[str]) -> list[LayerData]:
     image = Opened(source.name, source.channels, paths=(file.resolve(),), positions=positions)
     settings = {"name": source.name, "features": cells, "size": spacing / 2, "border_width": 0}
     settings["face_color"] = "gray"  # napari's white is lost on its light theme
+    settings["units"] = ("pixel",) * len(axes)
     open_later(None)
     return [(cells[axes].to_numpy(float), settings | {"metadata": {TAG: Tag(image, None)}}, "points")]
 
@@ -115,6 +118,16 @@ def read_study(path: str | Sequence[str]) -> list[LayerData]:
         study.history.release()
     open_later(study.folder)
     return _NO_LAYERS
+
+
+def _welcomed(read: Reader) -> Reader:
+    """Let the dock, if it is open, prepare a reader's layers to take the place of those on show."""
+
+    def reader(path: Any) -> list[LayerData]:
+        layers, dock = read(path), find_dock()
+        return dock.bench.images.welcome(layers) if dock is not None and layers is not _NO_LAYERS else layers
+
+    return reader
 
 
 def _position_candidates(file: Path) -> list[str]:

@@ -10,6 +10,7 @@ from qtpy.QtCore import QObject, Signal
 from napari_flyqma.model.regions import Plane
 from napari_flyqma.plugin.curator import Curator
 from napari_flyqma.plugin.keys import Keys
+from napari_flyqma.plugin.layers import listed
 from napari_flyqma.plugin.layers.channels import frame_shape
 from napari_flyqma.plugin.layers.furrow import FurrowLayer
 from napari_flyqma.plugin.layers.genotypes import GenotypeLayer
@@ -21,7 +22,9 @@ from napari_flyqma.plugin.layers.regions import RegionLayer
 from napari_flyqma.plugin.layers.workings import Workings
 from napari_flyqma.plugin.mouse import Mouse
 from napari_flyqma.plugin.session import Session
+from napari_flyqma.plugin.turns import Steps
 from napari_flyqma.study.discs.disc import Cell
+from napari_flyqma.study.storage.records import DiscRecord
 
 # A review zooms in until a nucleus is this many pixels of the screen across.
 _REVIEW_WIDTH = 45
@@ -42,13 +45,14 @@ class Views(QObject):
         self.preview = Owned(viewer, session)
         #: Layers of other panels, which go when the study or the dock is closed.
         self.extras: list[Owned] = []
-        self.mouse = Mouse(viewer, session, self.genotypes, self.furrow.mark_posterior)
+        self.mouse = Mouse(viewer, session, self.genotypes, self.regions.add, self.furrow.mark_posterior)
         self.curator = Curator(session, self.centre_on)
         self._keys = Keys(viewer, self._actions())
-        self._state: object = None
+        self._was_blind = False
+        self._kind: object = None
         images.moved.connect(self._place)
         session.selected.connect(self.genotypes.sync)
-        session.analysed.connect(self._restore)
+        session.analysed.connect(lambda: session.turns.run(self._restore()))
         for event in self._view_events:
             event.connect(self._on_view)
 
@@ -57,36 +61,50 @@ class Views(QObject):
             event.disconnect(self._on_view)
         self.mouse.close()
         self._keys.unbind()
-        drawn = self.regions, self.furrow
-        self._remove([*self.extras, *drawn, self.workings, self.preview, self.genotypes, self.nuclei])
+        self._session.turns.run(self._remove(self._all))
 
-    def sync(self) -> bool:
-        """Follow the session, and tell whether that is done. It stops after adding a layer, which is slow."""
+    def sync(self) -> None:
+        """Follow the session as far as that is quick: patch the layers, or hide those of other outlines."""
         session = self._session
         self._keys.bind() if session.study else self._keys.unbind()
-        if self.genotypes.outlines is not session.outlines or session.blind != self._state:
-            self.curator.visited, self.mouse.cell, self._state = [], None, session.blind
-            self.preview.remove()
-        if self._adds_layer(self.nuclei) or self._adds_layer(self.genotypes):
-            return False
-        gone: list[Owned] = [] if session.disc else [self.regions, self.furrow, *self.extras]
-        for view in (self.nuclei, self.genotypes):
-            if not view.outlines:
-                view.suspend()
-                gone += [] if session.disc and session.is_updating else [view]
-        if self.genotypes.outlines and not self.genotypes.is_shown:
-            self.genotypes.show()
-            self.genotypes.draw_visible()
+        if self.genotypes.outlines is not session.outlines or session.blind != self._was_blind:
+            self.curator.visited, self.mouse.cell, self._was_blind = [], None, session.blind
+            self.preview.discard()
+        self.nuclei.sync()
+        self.genotypes.sync()
         self._drop_lost_selection()
-        # They wait for the outlines, so as to lie over them.
-        is_waiting = session.is_updating and not (
-            session.outlines or self.regions.is_shown or self.furrow.is_shown
-        )
-        if not is_waiting and (self._adds_layer(self.regions) or self._adds_layer(self.furrow)):
-            return False
-        self._remove(gone)
         self.workings.sync()
-        return True
+
+    def clear(self) -> Steps:
+        """Remove the layers that the disc on show cannot take over. Their units might clash with its own."""
+        session = self._session
+        if (kind := session.disc and _kind(session.disc.record)) != self._kind:
+            self._kind = kind
+            self.regions.written = self.furrow.written = None
+            self.nuclei.suspend()
+            self.genotypes.suspend()
+            yield from self._remove([self.regions, self.furrow, self.nuclei, self.genotypes, *self.extras])
+        elif not (session.outlines or session.is_updating):
+            yield from self._remove([self.nuclei, self.genotypes])
+
+    def fill(self) -> Steps:
+        """Give the layers the disc's outlines and drawings."""
+        session = self._session
+        yield from self.nuclei.take_outlines()
+        yield from self.genotypes.take_outlines()
+        if self.genotypes.outlines and not self.genotypes.is_shown:
+            yield from self.genotypes.show()
+            self.genotypes.draw_visible()
+        # They wait for the outlines, so as to lie over them.
+        if session.outlines or self.regions.is_shown or self.furrow.is_shown or not session.is_updating:
+            yield from self.regions.sync()
+            yield from self.furrow.sync()
+
+    def put_tools_away(self) -> None:
+        """Go back to clicking nuclei, with the Genotypes layer active."""
+        self.mouse.use("click")
+        if self.genotypes.is_shown:
+            self._viewer.layers.selection.active = self.genotypes.layer
 
     def plane(self) -> Plane:
         """Return the (t, z) in view."""
@@ -121,6 +139,18 @@ class Views(QObject):
             camera.zoom = max(camera.zoom, min(_REVIEW_WIDTH / width, 20 / abs(layer.scale[-1])))
 
     @property
+    def _all(self) -> list[Owned]:
+        return [
+            *self.extras,
+            self.regions,
+            self.furrow,
+            self.workings,
+            self.preview,
+            self.genotypes,
+            self.nuclei,
+        ]
+
+    @property
     def _view_events(self) -> tuple[Any, ...]:
         events = self._viewer.dims.events
         return events.point, events.order, events.ndisplay
@@ -128,30 +158,21 @@ class Views(QObject):
     def _on_view(self) -> None:
         if self._session.disc and self.genotypes.is_shown:
             self.genotypes.draw_visible()
-            self.regions.sync()
+            self._session.turns.run(self.regions.sync())
             self.workings.sync()
             self.plane_changed.emit()
-        self.preview.remove()
+        self.preview.discard()
 
-    @staticmethod
-    def _adds_layer(view: NucleusLayer | GenotypeLayer | RegionLayer | FurrowLayer) -> bool:
-        before = view.layer if view.is_shown else None
-        view.sync()
-        return view.is_shown and view.layer is not before
+    def _remove(self, views: list[Owned]) -> Steps:
+        return listed.remove(self._viewer, [view.layer for view in views])
 
-    def _remove(self, views: list[Owned]) -> None:
-        if any(view.is_shown for view in views):
-            with self._viewer.layers.batched_update():  # or napari collects garbage after each
-                for view in views:
-                    view.remove()
-
-    def _restore(self) -> None:
+    def _restore(self) -> Steps:
         """Put back the layers that the user has deleted."""
         if self.nuclei.outlines:
-            self.nuclei.show()
+            yield from self.nuclei.show()
         for drawn in (self.regions, self.furrow):
             if drawn.layer is not None and drawn.layer.nshapes:
-                drawn.show()
+                yield from drawn.show()
 
     def _place(self) -> None:
         for view in (self.nuclei, self.genotypes, self.regions, self.furrow):
@@ -191,3 +212,8 @@ class Views(QObject):
             "PageDown": partial(session.step_disc, 1),
             "PageUp": partial(session.step_disc, -1),
         }
+
+
+def _kind(record: DiscRecord) -> object:
+    """Return what settles the axes and units of a disc's layers."""
+    return bool(record.files), kept_axes(record.shape), [size is None for size in record.pixel_size]

@@ -11,7 +11,8 @@ from typing import Any
 from qtpy.QtCore import QObject, Qt, QTimer, Signal
 
 from napari_flyqma.model.progress import CancelledError
-from napari_flyqma.plugin.messages import guarded
+from napari_flyqma.plugin.messages import guarded, report
+from napari_flyqma.plugin.turns import Turns
 
 
 @dataclass(eq=False)
@@ -38,15 +39,15 @@ class Job:
 
 
 class Worker(QObject):
-    """Runs the jobs of one lane one after another, and lanes side by side."""
+    """Runs the jobs of one lane one after another, and lanes side by side. Their results wait their turn."""
 
     #: Sent when a job starts or ends.
     changed = Signal()
     _sent = Signal(object)
 
-    def __init__(self, report: Callable[[Exception], object]) -> None:
+    def __init__(self, turns: Turns) -> None:
         super().__init__()
-        self._report = report
+        self._turns = turns
         self._lanes: defaultdict[str, deque[Job]] = defaultdict(deque)
         self._sent.connect(self._receive, Qt.ConnectionType.QueuedConnection)
 
@@ -72,7 +73,7 @@ class Worker(QObject):
         failed: Callable[[Exception], object] | None = None,
     ) -> None:
         """Queue `work`. `done` gets its result, or `failed` its error, on the Qt thread."""
-        self._lanes[lane].append(Job(work, done, failed or self._report, title, self.send))
+        self._lanes[lane].append(Job(work, done, failed or report, title, self.send))
         if len(self._lanes[lane]) == 1:
             self._begin(lane)
         if title:
@@ -119,10 +120,7 @@ class Worker(QObject):
             self.changed.emit()
 
     def _receive(self, callback: Callable[[], object]) -> None:
-        try:
-            callback()
-        except Exception as error:
-            self._report(error)
+        self._turns.later(callback)
 
 
 def make_timer(action: Callable[[], object], parent: QObject | None = None) -> QTimer:

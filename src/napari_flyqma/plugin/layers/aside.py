@@ -4,7 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from napari_flyqma.plugin.layers import listed
 from napari_flyqma.plugin.layers.channels import TAG
+from napari_flyqma.plugin.turns import Steps
 
 
 class Aside:
@@ -14,22 +16,19 @@ class Aside:
     """
 
     def __init__(self, viewer: Any) -> None:
-        self._list = viewer.layers
+        self._viewer, self._list = viewer, viewer.layers
         self.layers: list[Any] = []
 
-    def make_room(self, shown: Sequence[Any], others: Sequence[Any]) -> bool:
-        """Take our layers among `others` out of the viewer, and tell whether there were any."""
+    def make_room(self, shown: Sequence[Any], others: Sequence[Any]) -> Steps:
+        """Take our layers among `others` out of the viewer."""
         tagged = [layer for layer in others if layer in self._list and TAG in layer.metadata]
         if not (ours := [layer for layer in tagged if not layer.metadata[TAG].borrowed]):
-            return False
-        with self._list.batched_update():
-            for layer in ours:
-                self._list.remove(layer)
+            return
         self.layers += ours
+        yield from listed.remove(self._viewer, ours)
         for layer in shown:  # napari numbered those whose names were taken
             if (name := re.fullmatch(r"(.*) \[\d+\]", layer.name)) and name[1] not in self._list:
                 layer.name = name[1]
-        return True
 
     def take(self, wanted: Sequence[Any]) -> list[Any]:
         """Give up those of some layers that are here."""

@@ -14,6 +14,7 @@ from napari_flyqma.plugin.layers.owned import Owned
 from napari_flyqma.plugin.layers.placement import apply_transform, transform_like
 from napari_flyqma.plugin.messages import report
 from napari_flyqma.plugin.session import Session
+from napari_flyqma.plugin.turns import Steps
 from napari_flyqma.plugin.worker import make_timer
 
 # A line's width as a share of the disc's.
@@ -31,9 +32,9 @@ class Drawn(Owned):
         self._images = images
         #: What the layer stands for, as `wanted` gave it.
         self.written: object = None
-        self._writing = self._in_gesture = False
+        self._writing = self._in_gesture = self._has_names = False
         # napari is still in its own handler when it tells of a change.
-        self._timer = make_timer(self._save_gesture)
+        self._timer = make_timer(lambda: session.turns.later(self._save_gesture))
 
     def wanted(self) -> tuple[object, ...]:
         """Return what the study says the layer should show, the disc's id first; empty for nothing."""
@@ -57,38 +58,44 @@ class Drawn(Owned):
             return float(max(outlines.array.shape[2:]) * outlines.grid.step[3])
         return float(max(disc.record.shape[2:])) if disc else 0.0
 
-    def sync(self) -> None:
-        wanted = self.wanted()
-        if wanted == self.written or (self.layer is None and not any(wanted[1:2])):
-            return
-        self._make()
-        self.written = wanted
-        with self.writing():
-            self.write()
-        self._in_gesture = False
-        if self.layer.nshapes:
-            self.show()
+    def sync(self) -> Steps:
+        """Show what the study has, if that is something else."""
+        if self.layer is None and any(self.wanted()[1:2]):
+            self._make()
+            yield
+        if self.layer is not None and self.wanted() != self.written:
+            self.rewrite()
+            yield
+            if self.layer.nshapes:
+                yield from self.show()
+        yield from self._show_names()
+
+    def rewrite(self) -> None:
+        if self.layer is not None and (wanted := self.wanted()) != self.written:
+            self.written = wanted
+            with self.writing():
+                self.write()
+            self._in_gesture = False
 
     def place(self) -> None:
         if self.layer is not None:
             apply_transform(self.layer, transform_like(self._images.reference, 2))
 
-    def offer(self) -> None:
-        """Show the layer even if it is empty, so that it can be drawn on."""
-        self._make()
-        self.sync()
-        self.show()
-        if not self.layer.selected_data:
-            self.layer.current_edge_width = self.extent * _LINE_WIDTH
-
     def use_tool(self, mode: str) -> None:
-        """Hand the user one of napari's tools for shapes."""
+        """Hand the user one of napari's tools for shapes, on a layer that may be empty."""
         if not self.session.disc:
             raise InputError("Press Analyse first.")
-        self.offer()
-        self.show(activate=True)
-        self.layer.selected_data = set()
-        self.layer.mode = mode
+
+        def steps() -> Steps:
+            self._make()
+            yield
+            yield from self.sync()
+            yield from self.show(activate=True)
+            self.layer.selected_data = set()
+            self.layer.current_edge_width = self.extent * _LINE_WIDTH
+            self.layer.mode = mode
+
+        self.session.turns.run(steps())
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -112,7 +119,13 @@ class Drawn(Owned):
             name=self.name,
             features={"name": np.empty(0, object), "ring": np.empty(0, int)},
             feature_defaults={"name": "", "ring": -1},
-            text={"string": "{name}", "color": self.color, "size": 10, "anchor": "upper_left"},
+            text={
+                "string": "{name}",
+                "color": self.color,
+                "size": 10,
+                "anchor": "upper_left",
+                "visible": False,
+            },
             edge_color=self.color,
             face_color="transparent",
             opacity=1.0,
@@ -121,6 +134,12 @@ class Drawn(Owned):
         layer.events.data.connect(self._on_data)
         layer.events.features.connect(self._on_change)  # all that pasting sends
         self.replace(layer)
+
+    def _show_names(self) -> Steps:
+        """Show them after the shapes, since the first paint of each compiles its shaders."""
+        if not self._has_names and self.is_shown and self.layer.nshapes:
+            self._has_names = self.layer.text.visible = True
+            yield
 
     def _on_data(self, event: Any) -> None:
         self._in_gesture = str(event.action).endswith("ing")
@@ -137,5 +156,5 @@ class Drawn(Owned):
             self.save()
         except Exception as error:
             self.written = None
-            self.sync()
+            self.rewrite()
             report(error)

@@ -70,7 +70,7 @@ class FurrowLayer(Drawn):
             )
         selected, self.written = set(layer.selected_data), None
         self.set(furrow)
-        self.sync()
+        self.rewrite()
         if is_new:
             layer.mode = "pan_zoom"
             self._drawn()

@@ -21,6 +21,7 @@ FAINT, NO_GENOTYPE, EXCLUDED = 0, 1, 2
 AUTOMATIC, MANUAL, OUTSIDE = 3, 3 + _COLORS, 3 + 2 * _COLORS
 STYLE, SELECTED, EDGE = 4, 2, 1
 _GREY, _DARK, _WHITE = (0.73, 0.73, 0.73), (0.1, 0.1, 0.1), (1.0, 1.0, 1.0)
+_OUTLINE = (1.0, 0.8, 0.2, 0.9)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +57,11 @@ class Looks:
         keys = np.union1d(self.keys, other.keys)
         return keys[np.flatnonzero(self.of(keys) != other.of(keys))]
 
-    def render(self, labels: Integers, t: int) -> Array:
-        """Return the bytes for (Y, X) labels of frame `t`."""
+    def render(self, plane: Integers, t: int, box: tuple[slice, ...]) -> Array:
+        """Return the bytes for a (y, x) box of the (Y, X) labels of frame `t`."""
+        # A pixel's edge depends on those beside it, so one more is read on each side.
+        read = tuple(slice(max(side.start - 1, 0), side.stop + 1) for side in box)
+        labels = plane[read]
         flat = labels.ravel()
         starts = np.r_[0, np.flatnonzero(flat[1:] != flat[:-1]) + 1]
         runs = flat[starts].astype(np.int64)
@@ -70,7 +74,9 @@ class Looks:
         edge[:, 1:] |= across
         edge[:, :-1] |= across
         pixels |= edge & (labels > 0)
-        return pixels
+        return pixels[
+            tuple(slice(b.start - r.start, b.stop - r.start) for b, r in zip(box, read, strict=True))
+        ]
 
 
 def cell_keys(cells: Collection[Cell] | Integers) -> Integers:
@@ -117,7 +123,7 @@ def choose_looks(
     return Looks(keys, values)
 
 
-def colors(*, only_selection: bool = False) -> Floats:
+def colors(*, only_outlines: bool = False) -> Floats:
     """Return the (256, 4) RGBA of every byte: automatic labels are see-through, and manual ones solid."""
     # For each style: its colour, and the opacity of its inside and of its edge.
     styles: dict[int, tuple[Any, float, float]] = {
@@ -133,7 +139,9 @@ def colors(*, only_selection: bool = False) -> Floats:
     table = np.zeros((256, 4))
     for style, (color, inside, edge) in styles.items():
         is_solid = inside > 0.5
-        if not only_selection:
+        if only_outlines:
+            table[style * STYLE + EDGE] = _OUTLINE
+        else:
             table[style * STYLE] = (*color, inside)
             table[style * STYLE + EDGE] = (
                 *(_GREY if style == EXCLUDED else _DARK if is_solid else color),

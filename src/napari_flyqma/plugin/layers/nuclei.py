@@ -4,13 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from napari.layers import Labels
 
-from napari_flyqma.model.arrays import Integers
+from napari_flyqma.model.arrays import Array, Integers
 from napari_flyqma.plugin.layers.images import ImageLayers
 from napari_flyqma.plugin.layers.outlined import Outlined
 from napari_flyqma.plugin.layers.placement import kept_axes
 from napari_flyqma.plugin.messages import report
 from napari_flyqma.plugin.session import Session
+from napari_flyqma.plugin.turns import Steps
 from napari_flyqma.study.storage.labels import Voxels
 
 
@@ -23,19 +25,28 @@ class NucleusLayer(Outlined):
         super().__init__(viewer, session, images)
         self._changed = changed
 
-    def sync(self) -> None:
+    def take_outlines(self) -> Steps:
+        """Show the session's outlines, if they are others."""
         outlines, disc = self.session.outlines, self.session.disc
-        if not (outlines and disc and disc.record.files):
-            self.outlines = None
-        elif outlines is not self.outlines:
+        if outlines and outlines is not self.outlines and disc and disc.record.files:
             self.outlines = outlines
-            if self.display(outlines.array, name="Nuclei", opacity=0.9, visible=False):
-                self.layer.contour = 1
-                self.layer.events.paint.connect(self._on_paint)
-                self.layer.events.data.connect(self.on_data)
-                self.layer.events.mode.connect(self._load_brush)
-                self.layer.events.visible.connect(self._load_brush)
-            self.show()
+            yield from self.display(outlines.array)
+            yield from self.resume()
+
+    def make(self, data: Array, transform: dict[str, Any]) -> Labels:
+        # Filled, since napari's contours take as long as three repaints of a large plane.
+        layer = Labels(data, name="Nuclei", opacity=0.4, visible=False, **transform)
+        layer.events.paint.connect(self._on_paint)
+        layer.events.data.connect(self.on_data)
+        layer.events.mode.connect(self._load_brush)
+        layer.events.visible.connect(self._load_brush)
+        return layer
+
+    def sync(self) -> None:
+        """Follow edits to the outlines on show."""
+        outlines, disc = self.outlines, self.session.disc
+        if not (outlines and disc and outlines is self.session.outlines):
+            self.suspend()
         elif disc.labels is not outlines.stored:
             earlier, outlines.stored = outlines.stored, disc.labels
             for voxels, _, labels in outlines.stored.differences(earlier):
@@ -44,10 +55,13 @@ class NucleusLayer(Outlined):
 
     def use_tool(self, mode: str) -> None:
         """Hand the user one of napari's tools, loaded with the selected nucleus's label or else a new one."""
-        disc = self.session.disc
-        if not (self.outlines and disc):
+        if self.outlines:
+            self.session.turns.run(self.show(activate=True))
+            self.session.turns.later(lambda: self._take_tool(mode))
+
+    def _take_tool(self, mode: str) -> None:
+        if not (self.outlines and (disc := self.session.disc)):
             return
-        self.show(activate=True)
         chosen = min(self.session.selection, default=None)
         self.layer.selected_label = chosen[1] if chosen else self.outlines.stored.unused_label
         record = disc.nuclei[1]  # type: ignore[attr-defined]

@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from napari.layers import Labels, Shapes
+from napari.layers import Labels
 
 from napari_flyqma.model.arrays import Array, Integers
+from napari_flyqma.plugin.layers import listed
 from napari_flyqma.plugin.session import Session
+from napari_flyqma.plugin.turns import Steps
 
 #: The key of `layer.metadata` that marks a layer as a view of the study, and says what it shows.
 VIEW = "flyqma_view"
@@ -25,28 +27,35 @@ class Owned:
         return self.layer is not None and self.layer in self.viewer.layers
 
     def replace(self, layer: Any) -> None:
-        self.remove()
+        self.discard()
         layer.metadata.update({VIEW: layer.name, SESSION: lambda: self.session})
         self.layer = layer
 
-    def show(self, *, activate: bool = False) -> None:
-        """Put the layer in the viewer. Unless asked to `activate` it, leave the user's tool as it is."""
-        layers = self.viewer.layers
-        if not self.is_shown:
-            active = layers.selection.active
-            layers.append(self.layer)
-            if active is not None and not activate:
-                layers.selection.active = active
-        if activate:
-            if not self.layer.visible:  # napari draws it anew even if it was
-                self.layer.visible = True
-            layers.selection.active = self.layer
-
-    def remove(self) -> None:
+    def discard(self) -> None:
+        """Hide the layer at once, and let go of it."""
         if self.is_shown:
-            if isinstance(self.layer, Shapes):
-                self.layer.mode, self.layer.selected_data = "pan_zoom", set()
-            self.viewer.layers.remove(self.layer)
+            self.layer.visible = False
+            self.session.turns.run(self.remove())
+        self.layer = None
+
+    def show(self, *, activate: bool = False) -> Steps:
+        """Put the layer in the viewer. Unless asked to `activate` it, leave the user's tool as it is."""
+        if self.layer is not None:
+            yield from listed.insert(self.viewer, self.layer)
+        if activate and self.is_shown and not self.layer.visible:  # napari draws it anew even if it was
+            self.layer.visible = True
+            yield
+        if activate and self.is_shown:
+            self.viewer.layers.selection.active = self.layer
+            yield
+
+    def put(self, layer: Any) -> None:
+        """Show another layer in its place."""
+        self.replace(layer)
+        self.session.turns.run(self.show())
+
+    def remove(self) -> Steps:
+        return listed.remove(self.viewer, [self.layer])
 
     def patch(self, index: tuple[Integers, ...], values: Array) -> None:
         """Change pixels of a Labels layer, and repaint only those."""

@@ -1,6 +1,6 @@
 """The Regions layer, which shows the regions that hold on the plane in view."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -44,11 +44,18 @@ class RegionLayer(Drawn):
     def _colors(self) -> dict[str, str]:
         return _COLORS_ALONE if self._images.reference is None else _COLORS
 
-    def draw(self, mode: Literal["include", "exclude"], tool: str = "add_polygon_lasso") -> None:
-        """Let the user draw a region that includes or excludes."""
+    def draw(self, mode: Literal["include", "exclude"], tool: str) -> None:
+        """Let the user draw a region that includes or excludes, with one of napari's tools."""
         self.use_tool(tool)
         self.mode = mode
-        self.layer.current_edge_color = self._colors[mode]
+        self.session.turns.later(lambda: setattr(self.layer, "current_edge_color", self._colors[mode]))
+
+    def add(self, outline: Floats) -> None:
+        """Make a region of (N, 2) points that the mouse went through, unless they surround nothing."""
+        mode, self.mode = self.mode, "include"
+        if drawn := _area(outline, "polygon"):
+            region = Region(outlines=(drawn,), name=_unused_name(self.regions), mode=mode)
+            self.session.edit(lambda study, disc: study.set_regions([*self.regions, region], disc=disc))
 
     def wanted(self) -> tuple[object, ...]:
         return self._describe(self.regions)
@@ -70,11 +77,10 @@ class RegionLayer(Drawn):
             # napari gives a new or pasted shape the features of another.
             ring = self._rings[int(number)] if 0 <= number < len(self._rings) and number not in seen else None
             seen.add(number)
-            if ring and np.array_equal(ring.vertices, vertices):
-                outline = ring.outline
-            elif drawn := [r for r in regions_from_shapes([vertices], [kind]) if r.geometry().area]:
-                outline = drawn[0].outlines[0]
-            else:
+            outline = (
+                ring.outline if ring and np.array_equal(ring.vertices, vertices) else _area(vertices, kind)
+            )
+            if not outline:
                 continue
             if not ring:
                 regions.append(Region(outlines=(outline,), name=_unused_name(regions), mode=self.mode))
@@ -89,7 +95,7 @@ class RegionLayer(Drawn):
         if are_areas:
             with self.writing():
                 self._label([(kept.index(index), outline) for index, outline in owners], saved)
-        self.sync()
+        self.rewrite()
         if is_new and layer.mode.startswith("add_"):
             self.mode, layer.mode = "include", "pan_zoom"
 
@@ -116,6 +122,12 @@ class RegionLayer(Drawn):
             layer.edge_color = [self._colors[regions[index].mode] for index, _ in owners]
 
 
-def _unused_name(regions: list[Region]) -> str:
+def _area(vertices: Floats, kind: str) -> tuple[Point, ...] | None:
+    """Return the outline of one of napari's shapes, if it has an area."""
+    areas = (region for region in regions_from_shapes([vertices], [kind]) if region.geometry().area)
+    return next((region.outlines[0] for region in areas), None)
+
+
+def _unused_name(regions: Sequence[Region]) -> str:
     taken = {region.name for region in regions}
     return next(name for number in range(1, len(taken) + 2) if (name := f"region {number}") not in taken)

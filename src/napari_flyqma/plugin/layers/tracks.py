@@ -12,6 +12,7 @@ from napari_flyqma.plugin.layers.images import ImageLayers
 from napari_flyqma.plugin.layers.owned import Owned
 from napari_flyqma.plugin.layers.placement import AXIS_LABELS, apply_transform, kept_axes, transform_like
 from napari_flyqma.plugin.session import Session
+from napari_flyqma.plugin.turns import Steps
 from napari_flyqma.study.viewing.tracing import Traced
 
 COLORINGS = ("lineage", "genotype", "origin")
@@ -25,16 +26,19 @@ class TrackLayer(Owned):
         self._images = images
         images.moved.connect(self._place)
 
-    def display(self, traced: Traced, coloring: str) -> None:
+    def display(self, traced: Traced | None, coloring: str) -> Steps:
         """Draw a movie's tracks. One with a single frame has none."""
-        assert self.session.outlines
-        axes = [AXIS_LABELS[axis] for axis in kept_axes(self.session.outlines.array.shape)]
+        if not (traced and (outlines := self.session.outlines)):
+            yield from self.remove()
+            return
+        axes, scheme = [AXIS_LABELS[axis] for axis in kept_axes(outlines.array.shape)], self.session.scheme
         points = traced.points[traced.points["track"] > 0].sort_values(["track", "t"])
         if "t" not in axes or not len(points):
-            self.remove()
+            yield from self.remove()
             return
         data, born = points[["track", *axes]].to_numpy(float), traced.tracks.query("parent_track > 0")
         if self.layer is None or self.layer.ndim != len(axes):
+            yield from self.remove()
             self.replace(
                 Tracks(
                     data,
@@ -44,6 +48,7 @@ class TrackLayer(Owned):
                     blending="translucent_no_depth",
                 )
             )
+            yield
         self.layer.color_by = "track_id"  # the only feature that outlives new data
         self.layer.data = data
         self.layer.graph = {
@@ -52,7 +57,7 @@ class TrackLayer(Owned):
         origins = traced.tracks["origin"].map(ORIGIN_KEY.names.index).to_numpy()
         classes = {
             "lineage": (points["lineage"].to_numpy() % len(_LINEAGE_COLORS.names), _LINEAGE_COLORS),
-            "genotype": (points["genotype"].to_numpy(), self.session.scheme),
+            "genotype": (points["genotype"].to_numpy(), scheme),
             "origin": (origins[points["track"] - 1], ORIGIN_KEY),
         }
         # A colormap takes values from 0 to 1, so each class gets an equal part of that; unlabelled the first.
@@ -65,7 +70,8 @@ class TrackLayer(Owned):
         }
         self.layer.color_by = coloring
         self._place()
-        self.show()
+        yield
+        yield from self.show()
 
     def _place(self) -> None:
         reference = self._images.reference

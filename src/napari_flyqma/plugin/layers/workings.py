@@ -41,14 +41,10 @@ class Workings(Owned):
         if wanted != self._made_for:
             self._made_for = wanted
             self.session.worker.cancel("layers")
-            self.remove()
+            self.discard()
             if wanted and self._make:
                 work, build = self._make(self._plane())
                 self.session.worker.start("layers", work, lambda value: self.put(build(value)))
-
-    def put(self, layer: Any) -> None:
-        self.replace(layer)
-        self.show()
 
     def mask(self, pixels: Array, name: str) -> Labels:
         colormap = CyclicLabelColormap(colors=["transparent", "white"])

@@ -150,7 +150,7 @@ class ChannelsPanel(Panel):
         else:
             other = image.with_axes(axes)
             other.recipe = image.recipe if other.channels == image.channels else None
-            self.bench.images.retag(image, other)
+            self.session.turns.run(self.bench.images.retag(image, other))
 
     def _relink(self) -> None:
         if (disc := self.session.disc) and (paths := dialogs.ask_files(self, f"Where is {disc.name}?")):

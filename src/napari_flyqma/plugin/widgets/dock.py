@@ -14,6 +14,7 @@ from qtpy.QtWidgets import QHBoxLayout, QPushButton, QScrollArea, QSizePolicy, Q
 
 from napari_flyqma.plugin.launch import PLUGIN
 from napari_flyqma.plugin.messages import guarded
+from napari_flyqma.plugin.turns import Steps
 from napari_flyqma.plugin.widgets import dialogs
 from napari_flyqma.plugin.widgets.header import Header
 from napari_flyqma.plugin.widgets.panel import Panel
@@ -102,21 +103,28 @@ class Dock(QWidget):
 
     def open(self, paths: Sequence[Path]) -> None:
         """Open images or tables as layers; open a study, saved work or a folder of images as a study."""
-        from napari_flyqma.io.images import is_image
+        from napari_flyqma.io.images import image_name, is_image
         from napari_flyqma.study.storage import folders
+        from napari_flyqma.study.viewing.opened import is_mask_name
 
         for path in paths:
             if not is_image(path) and (
                 path.is_dir() or folders.is_study(path) or path.suffix.lower() == ".zip"
             ):
                 self.session.open_study(path)
+            elif is_image(path) and not is_mask_name(image_name(path)):
+                # napari's own way reads the file and adds all its layers without a pause.
+                self.session.worker.start(
+                    "files", partial(_read, path), self.bench.images.add, title="Opening"
+                )
             else:
                 self.viewer.open(path, plugin=PLUGIN)
 
     def show_panel(self, title: str) -> Any:
         """Turn to a tab, and return its panel."""
+        panel = self.panel(title)
         self._turn_to(title)
-        return self.panel(title)
+        return panel
 
     def panel(self, title: str) -> Any:
         if title not in self._panels:
@@ -180,7 +188,9 @@ class Dock(QWidget):
         for title, tab in self.tabs.items():
             tab.setChecked(title == self.current)
         obstacle = self._obstacle()
-        panel = None if obstacle else self.panel(self.current)
+        panel = None if obstacle else self._panels.get(self.current)
+        if not (obstacle or panel):
+            session.turns.run(self._build(self.current))
         self.notice.say(obstacle)
         self.example.setVisible(bool(obstacle) and not (session.image or session.study))
         if panel is not self._in_view:
@@ -202,6 +212,16 @@ class Dock(QWidget):
             self.legend.setVisible(session.outlines is not None)
             if session.outlines:
                 self.legend.refresh()
+
+    def _build(self, title: str) -> Steps:
+        if self.bench.is_open and title not in self._panels:
+            panel = self.panel(title)
+            yield
+            if self.bench.is_open:
+                panel.ensurePolished()
+            yield
+        if self.bench.is_open and title == self.current and self._in_view is None:
+            self._refresh()
 
     def _obstacle(self) -> str:
         """Say what keeps the current panel from showing, without importing it if nothing is open."""
@@ -243,3 +263,9 @@ class Dock(QWidget):
         }
         quiet = "rgba({}, {}, {}, 175)".format(*theme.text.as_rgb_tuple()[:3])
         self.setStyleSheet(_STYLE.format(**colors, quiet=quiet, font=theme.font_size))
+
+
+def _read(path: Path, _: object) -> Any:
+    from napari_flyqma.plugin.readers import read_images
+
+    return read_images(str(path))

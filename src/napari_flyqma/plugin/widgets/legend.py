@@ -22,6 +22,7 @@ _TOOL_HINTS = {
     "brush": "Brush over nuclei, then press a genotype's number. Esc ends the brush.",
     "split": "Draw a line across a nucleus, or click it to cut where it is narrowest. Esc ends.",
     "add": "Click where a nucleus is missing. Esc ends.",
+    "outline": "Drag around an area. Esc ends.",
     "posterior": "Click anywhere on the posterior side of the furrow.",
 }
 
@@ -82,7 +83,7 @@ class Legend(QWidget):
     def _describe(self) -> None:
         mouse, selection = self._views.mouse, self._session.selection
         cell = mouse.cell or (next(iter(selection)) if len(selection) == 1 else None)
-        if cell and mouse.tool != "posterior":
+        if cell and mouse.tool not in ("outline", "posterior"):
             self.readout.setText(self._describe_cell(cell))
         elif selection and mouse.tool in ("click", "lasso", "brush"):
             self.readout.setText(

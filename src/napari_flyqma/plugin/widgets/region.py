@@ -10,6 +10,7 @@ from napari_flyqma.comparison import describe_age, guess_furrow
 from napari_flyqma.io.regions import read_furrow, read_regions
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.regions import Region
+from napari_flyqma.plugin.layers.placement import shows_planes
 from napari_flyqma.plugin.messages import guarded
 from napari_flyqma.plugin.widgets import dialogs
 from napari_flyqma.plugin.widgets.listing import Listing
@@ -22,14 +23,15 @@ from napari_flyqma.plugin.workbench import Workbench
 from napari_flyqma.plugin.worker import Job
 from napari_flyqma.study.study import Study
 
+_FREEHAND = "add_polygon_lasso"
 _SHAPES = {
-    "Freehand": "add_polygon_lasso",
+    "Freehand": _FREEHAND,
     "Polygon": "add_polygon",
     "Rectangle": "add_rectangle",
     "Ellipse": "add_ellipse",
 }
 _HOW = {
-    "add_polygon_lasso": "Drag around the area.",
+    _FREEHAND: "Drag around the area.",
     "add_polygon": "Click each corner, and double-click the last.",
     "add_polyline": "Click along the furrow, and double-click its end.",
     "direct": "Click a shape, then drag its corners. Delete removes it.",
@@ -128,17 +130,8 @@ class RegionPanel(Panel):
         self._explain()
         self._show_results()
 
-    def entered(self) -> None:
-        self.bench.later(self._offer_layer)
-
-    def _offer_layer(self) -> None:
-        if self.session.outlines and self.isVisible():
-            self._views.regions.offer()
-
     def left(self) -> None:
-        self._views.mouse.use("click")
-        if self._views.genotypes.is_shown:
-            self.bench.viewer.layers.selection.active = self._views.genotypes.layer
+        self.session.turns.later(self._views.put_tools_away)
 
     def _show_results(self) -> None:
         session, results, analysis = self.session, self.session.results, self.session.analysis
@@ -175,14 +168,22 @@ class RegionPanel(Panel):
         self._tools.refresh()
         active = self.bench.viewer.layers.selection.active
         usual = "" if self._views.regions.regions else "With no region, all cells are compared."
-        self.how.say(_HOW.get(active.mode, usual) if active is not None else usual)
+        tool = _FREEHAND if self._views.mouse.tool == "outline" else getattr(active, "mode", "")
+        self.how.say(_HOW.get(tool, usual))
 
     def _draw(self, mode: Any) -> None:
-        self._views.regions.draw(mode, _SHAPES[self.shape.currentText()])
+        views, tool = self._views, _SHAPES[self.shape.currentText()]
+        if tool == _FREEHAND and views.genotypes.outlines and shows_planes(self.bench.viewer):
+            # napari's lasso would paint every layer again at each move of the mouse.
+            views.regions.mode = mode
+            views.mouse.use("outline")
+        else:
+            views.regions.draw(mode, tool)
 
     def _is_drawing(self, mode: str, layer: Any) -> bool:
-        regions = self._views.regions
-        return layer is regions.layer and layer.mode.startswith("add_") and regions.mode == mode
+        regions, mouse = self._views.regions, self._views.mouse
+        has_tool = layer is regions.layer and layer.mode.startswith("add_")
+        return regions.mode == mode and (has_tool or (mouse.tool == "outline" and mouse.is_in_hand))
 
     def _set_regions(self, regions: list[Region]) -> None:
         self.session.edit(lambda study, disc: study.set_regions(regions, disc=disc))

@@ -32,7 +32,6 @@ class SegmentPanel(Panel):
         super().__init__(bench)
         session, views = bench.session, bench.views
         self._views = views
-        self._shown_on: Any = None
         self.summary = self.add(Text())
         self.source = Choice(
             self._choose_source, "Any Labels layer or mask, as from Cellpose or StarDist, can stand in."
@@ -92,12 +91,8 @@ class SegmentPanel(Panel):
         self.again.setText("Segment again" if session.outlines else "Segment")
         self._list_sources()
         self._tools.refresh()
-        if not self._views.preview.is_shown:
+        if self._views.preview.layer is None:
             self.previewed.say("Not used yet: press Segment." if session.segmentation else "")
-        has_layers = self._views.nuclei.outlines and self._views.genotypes.outlines is session.outlines
-        if has_layers and self._shown_on is not self._views.nuclei.layer:
-            self._shown_on = self._views.nuclei.layer
-            self.bench.later(self._show_outlines)
         results = session.results
         if not has_pixels:
             self.summary.say("This is a table of cells, so there is nothing to segment.")
@@ -106,24 +101,15 @@ class SegmentPanel(Panel):
         else:
             self.summary.withdraw(self.why_no_results)
 
+    def entered(self) -> None:
+        self.session.turns.later(partial(self._views.genotypes.show_only_outlines, True))
+
     def left(self) -> None:
-        self._views.mouse.use("click")
-        self._views.preview.remove()
-        self._shown_on = None
-        self.bench.later(self._show_outlines)
-
-    def _show_outlines(self) -> None:
-        """Show the outlines in place of the genotypes while this panel is in view."""
-        nuclei, genotypes, shown = self._views.nuclei, self._views.genotypes, self._shown_on is not None
-        if nuclei.layer is not None:
-            nuclei.set_visible(shown)
-            genotypes.mute(shown)
-            self.bench.later(self._activate)
-
-    def _activate(self) -> None:
-        view = self._views.genotypes if self._shown_on is None else self._views.nuclei
-        if view.outlines:
-            view.show(activate=True)
+        views, turns = self._views, self.session.turns
+        views.preview.discard()
+        turns.later(views.put_tools_away)
+        turns.later(partial(views.nuclei.set_visible, False))
+        turns.later(partial(views.genotypes.show_only_outlines, False))
 
     def _is_held(self, mode: str, layer: Any) -> bool:
         return layer is self._views.nuclei.layer and layer.mode == mode
@@ -183,9 +169,7 @@ class SegmentPanel(Panel):
 
         def show(found: tuple[Any, float | None]) -> None:
             labels, diameter = found
-            layer = views.workings.labels(labels, "Preview", opacity=0.5)
-            views.preview.replace(layer)
-            views.preview.show()
+            views.preview.put(views.workings.labels(labels, "Preview", opacity=0.5))
             across = f", about {diameter:.0f} pixels across" if diameter else ""
             self.previewed.say(
                 f"Preview: {np.count_nonzero(np.unique(labels[box])):,} nuclei in view{across}."

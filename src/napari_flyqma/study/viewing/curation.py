@@ -42,3 +42,17 @@ def inside_outline(points: Floats, outline: Floats) -> Booleans:
     area = shapely.make_valid(shapely.Polygon(outline), method="structure", keep_collapsed=False)
     inside: Booleans = shapely.intersects_xy(area, *points.T)
     return inside
+
+
+def filled(path: Floats) -> Floats:
+    """Return points a voxel apart along a path, since a quick mouse leaps over nuclei."""
+    along = np.r_[0, np.cumsum(np.linalg.norm(np.diff(path, axis=0), axis=1))]
+    steps = np.linspace(0, along[-1], int(along[-1]) + 1)
+    return np.column_stack([np.interp(steps, along, axis) for axis in path.T])
+
+
+def simplified(path: Floats, slack: float) -> Floats:
+    """Return the few of (N, 4) voxels in one plane that keep within `slack` of the line through all."""
+    line = shapely.simplify(shapely.LineString(path[:, 2:]), slack, preserve_topology=False)
+    kept = shapely.get_coordinates(line)
+    return np.column_stack([np.tile(path[0, :2], (len(kept), 1)), kept])

@@ -1,0 +1,70 @@
+"""Importing the libraries while the user looks for a file, and sparing them Python's garbage collection.
+
+A full collection stops the window while it goes through every object, and napari asks for one whenever a
+layer is removed. Most objects belong to modules, and never die. `gc.freeze` exempts all that is alive, so it
+is called only while nothing is open: a frozen layer would never be freed.
+"""
+
+import gc
+from importlib import import_module
+from typing import Any
+
+from qtpy.QtCore import QObject
+
+from napari_flyqma.plugin.session import Session
+from napari_flyqma.plugin.worker import Job, make_timer
+
+# Milliseconds, in which the dock comes up undisturbed.
+_AFTER = 500
+_LANE = "preloading"
+# What the way from a file to a plot needs, in that order.
+_MODULES = (
+    "dask.array",
+    "napari_flyqma.plugin.readers",
+    "tifffile",
+    "napari_flyqma.plugin.views",
+    "napari_flyqma.plugin.widgets.compare",
+    "napari_flyqma.plots.export",
+    "napari_flyqma.plots.comparison",
+)
+
+
+class Preloader(QObject):
+    """It acts once in a process, if the dock opens on an empty viewer."""
+
+    has_begun = False
+
+    def __init__(self, viewer: Any, session: Session, parent: QObject) -> None:
+        super().__init__(parent)
+        self._viewer, self._session = viewer, session
+        self._timer = make_timer(self._load, self)
+        if not Preloader.has_begun and self._is_empty:
+            Preloader.has_begun = True
+            gc.freeze()
+            self._timer.start(_AFTER)
+
+    @property
+    def is_settled(self) -> bool:
+        return not self._timer.isActive()
+
+    def stop(self) -> None:
+        self._timer.stop()
+
+    @property
+    def _is_empty(self) -> bool:
+        return not (self._viewer.layers or self._session.study or self._session.worker.shown)
+
+    def _load(self) -> None:
+        if self._is_empty:
+            self._session.worker.start(_LANE, _import_all, lambda _: self._is_empty and gc.freeze())
+
+
+def _import_all(job: Job) -> None:
+    for name in _MODULES:
+        job(name, 0)
+        import_module(name)
+    import dask.base
+    import numba
+
+    dask.base.get_scheduler()  # it imports the distributed one, to look for a cluster
+    numba.njit(lambda: None)()  # its first call loads its tables of types

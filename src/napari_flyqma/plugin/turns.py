@@ -1,0 +1,80 @@
+"""Slow work that must be done on the Qt thread, a step to a turn of the event loop."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+from qtpy.QtCore import QEvent, QTimer
+from qtpy.QtWidgets import QApplication, QMainWindow
+
+from napari_flyqma.plugin.messages import report
+
+#: A generator that yields wherever the window may paint and take input. The user can change anything there.
+Steps: TypeAlias = Iterator[None]
+
+# Seconds. Steps that are quicker than this together share a turn.
+_QUICK = 0.005
+# Milliseconds between turns. With none, Qt could begin the next before it has looked for input.
+_PAUSE = 1
+
+
+class Turns:
+    """Takes steps in the order in which they were given, so each piece of work ends before the next begins.
+
+    What a slow step has changed is painted in a turn of its own, since that takes about as long again.
+    """
+
+    def __init__(self) -> None:
+        self._waiting: deque[Steps] = deque()
+        self.is_idle = True
+
+    def run(self, steps: Steps) -> None:
+        self._waiting.append(steps)
+        if self.is_idle:
+            self._go_on()
+
+    def later(self, action: Callable[[], object]) -> None:
+        """Run work that has a single step."""
+
+        def steps() -> Steps:
+            action()
+            yield
+
+        self.run(steps())
+
+    def _go_on(self) -> None:
+        self.is_idle = not self._waiting
+        if self._waiting:
+            _after_pause(self._take_steps)
+
+    def _take_steps(self) -> None:
+        end = time.perf_counter() + _QUICK
+        while self._waiting:
+            try:
+                next(self._waiting[0])
+            except StopIteration:
+                self._waiting.popleft()
+            except Exception as error:
+                self._waiting.popleft()
+                report(error)
+            if time.perf_counter() > end:
+                for window in _windows():
+                    QApplication.removePostedEvents(window, QEvent.Type.UpdateRequest)
+                _after_pause(self._paint)
+                return
+        self._go_on()
+
+    def _paint(self) -> None:
+        for window in _windows():
+            QApplication.sendEvent(window, QEvent(QEvent.Type.UpdateRequest))
+        self._go_on()
+
+
+def _after_pause(action: Callable[[], None]) -> None:
+    # Qt holds a method weakly, and a window whose paint was put off would never be painted again.
+    QTimer.singleShot(_PAUSE, lambda: action())
+
+
+def _windows() -> list[Any]:
+    return [widget for widget in QApplication.topLevelWidgets() if isinstance(widget, QMainWindow)]
