@@ -143,7 +143,7 @@ def test_trackmate_s_own_files(data, name):
 def test_headers_in_another_letter_case(files, tmp_path, name):
     header, rows = (files / name).read_text().split("\n", 1)
     (tmp_path / name).write_text(f"{header.swapcase()}\n{rows}")
-    links = ["id", "parent"]
+    links = ["id", "parent", *(["z"] if name == "btrack.csv" else [])]
     assert fq.read_detections(tmp_path / name)[links].equals(fq.read_detections(files / name)[links])
 
 

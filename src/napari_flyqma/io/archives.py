@@ -3,6 +3,7 @@
 import shutil
 import zipfile
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path, PurePosixPath
 
 from napari_flyqma.io.atomic import replacing
@@ -14,11 +15,13 @@ from napari_flyqma.model.errors import InputError
 
 def open_archive(path: AnyPath, limit: int = limits.ARCHIVE_BYTES) -> zipfile.ZipFile:
     """Open an archive that unpacks to at most `limit` bytes; zipfile holds each file to its stated size."""
-    with reading(path), zipfile.ZipFile(existing(path)) as archive:
+    with reading(path), ExitStack() as on_refusal:
+        archive = on_refusal.enter_context(zipfile.ZipFile(existing(path)))
         members = archive.infolist()
         limits.refuse_past(len(members), limits.ARCHIVE_FILES, "files", path)
         limits.refuse_past(sum(member.file_size for member in members), limit, "unpacked bytes", path)
-        return zipfile.ZipFile(existing(path))
+        on_refusal.pop_all()
+        return archive
 
 
 def is_clutter(name: str) -> bool:

@@ -82,8 +82,10 @@ def _parse(text: str, layout: Layout, *, as_text: bool) -> pd.DataFrame:
         table = _split(body, layout, names, names)
         parsed = [name for name in names if name not in kept_as_text]
         decimal = find_decimal_mark([table[name] for name in parsed], layout.separator)
-    table = _with_columns(table, {name: parse_column(table[name], decimal) for name in parsed})
-    table = _with_columns(table, {name: _as_meant(table[name]) for name in _text_columns(table)})
+    for name in parsed:
+        table[name] = parse_column(table[name], decimal)
+    for name in _text_columns(table):
+        table[name] = _as_meant(table[name])
     return _without_unnamed(table, layout)
 
 
@@ -104,8 +106,9 @@ def _split(body: str, layout: Layout, names: list[str], text_columns: list[str])
     except pd.errors.ParserError as error:
         cause = str(error).split("C error: ")[-1].strip()
         raise InputError(f"its rows do not fit its header, or a quote is never closed ({cause}).") from None
+    for name in _text_columns(table):
+        table[name] = _stripped(table[name])
     # Joining files end to end repeats the header.
-    table = _with_columns(table, {name: _stripped(table[name]) for name in _text_columns(table)})
     repeats = pd.Series(len(layout.names) > 1, table.index)
     for name, written in zip(names, layout.names, strict=False):
         if written and repeats.any():
@@ -128,11 +131,6 @@ def _as_meant(column: pd.Series) -> pd.Series:
             key: unicodedata.normalize("NFC", name).replace("\u00a0", " ") for key, name in meant.items()
         }
     return column.map(meant)
-
-
-def _with_columns(table: pd.DataFrame, changed: dict[str, pd.Series]) -> pd.DataFrame:
-    """Replace columns all at once, since pandas goes over every column to replace one."""
-    return pd.DataFrame(dict(table.items()) | changed, copy=False) if changed else table
 
 
 def _text_columns(table: pd.DataFrame) -> list[str]:

@@ -48,10 +48,10 @@ def read_detections(path: AnyPath, x: str | None = None, y: str | None = None) -
 
             return read_hdf5(file)
     table = _respelled(read_table(path), trackmate.COLUMNS)
-    as_btrack = _respelled(table, btrack.COLUMNS)
+    as_btrack = _respelled(table, btrack.COLUMNS, ("z", "dummy"))
     # In any other table `id` numbers the rows.
     if btrack.is_track_table(as_btrack) and not as_btrack["ID"].is_unique:
-        table = _respelled(as_btrack, ["dummy"])
+        table = as_btrack
     edges = trackmate.read_edges_beside(file) if trackmate.is_spot_table(table) else None
     with reading(path), naming(path):
         if btrack.is_track_table(table):
@@ -60,9 +60,10 @@ def read_detections(path: AnyPath, x: str | None = None, y: str | None = None) -
         return trackmate.link_spots(cells, edges) if trackmate.is_spot_table(table) else cells
 
 
-def _respelled(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """Give a program's columns its own spelling, if all are there; R and people change case and spacing."""
+def _respelled(table: pd.DataFrame, needed: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
+    """Give a table that has a program's columns their own spelling; R and people change case and spacing."""
     written = {str(name).casefold().replace(" ", "_"): name for name in table.columns}
-    if not all(name.casefold() in written for name in names):
+    if not all(name.casefold() in written for name in needed):
         return table
-    return table.rename(columns={written[name.casefold()]: name for name in names if name not in table})
+    misspelt = [name for name in (*needed, *optional) if name not in table and name.casefold() in written]
+    return table.rename(columns={written[name.casefold()]: name for name in misspelt})
