@@ -1,6 +1,7 @@
 """The tracker's parts against brute force and textbook answers."""
 
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -8,10 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
+from scipy.optimize import OptimizeResult
 
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.progress import silent
-from napari_flyqma.tracking import kalman, number_tracks, paper
+from napari_flyqma.tracking import kalman, number_tracks, paper, program
 from napari_flyqma.tracking.edits import read_edits
 from napari_flyqma.tracking.field import survey_field
 from napari_flyqma.tracking.hypotheses import Hypotheses, group_starts
@@ -20,16 +22,36 @@ from napari_flyqma.tracking.program import pack
 from napari_flyqma.tracking.propagation import Weights, build_graph, propagate
 
 
+@pytest.mark.parametrize("spread", [1, 0.05])  # like gains make the linear program take halves
 @given(st.integers(0, 1000))
-def test_program_finds_the_best_packing(seed):
+def test_program_finds_the_best_packing(spread, seed):
     random = np.random.default_rng(seed)
-    takes, gain = (random.random((8, 10)) < 0.25).astype(float), random.normal(1, 1, 10)
+    takes, gain = (random.random((8, 10)) < 0.3).astype(float), random.normal(1, spread, 10)
     choices = np.array(list(itertools.product([0, 1], repeat=10)))
     best = (choices[(choices @ takes.T <= 1).all(axis=1)] @ gain).max()
     chosen, proven = pack(sparse.csc_array(takes), gain, 60, silent)
     assert proven
     assert (takes @ chosen <= 1).all()
     assert gain @ chosen == pytest.approx(best)
+
+
+def test_an_unfinished_search_is_not_used_and_starves_no_other_part(monkeypatch):
+    # In a triangle the linear program takes half of each side. In the chain, greed takes the middle.
+    triangle, chain = [[1, 1, 0], [0, 1, 1], [1, 0, 1]], [[1, 1, 0], [0, 1, 1]]
+    takes = sparse.csc_array(sparse.block_diag([triangle, chain], dtype=float).toarray())
+    solve, clock = program.milp, [0.0]
+
+    def slow_to_branch(cost, *, integrality, **problem):
+        if not integrality:
+            return solve(cost, integrality=0, **problem)
+        clock[0] += 100
+        return OptimizeResult(x=np.array([0.0, 0, 1]), success=False, status=1)
+
+    monkeypatch.setattr(program, "_BATCH", 1)
+    monkeypatch.setattr(program, "milp", slow_to_branch)
+    monkeypatch.setattr(program, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    chosen, proven = pack(takes, np.array([1.2, 1.1, 1, 2, 3, 2]), 60, silent)
+    assert (np.flatnonzero(chosen).tolist(), proven) == ([0, 3, 5], False)
 
 
 def believe(ways, weights, size, alone, soften=False):

@@ -6,6 +6,7 @@ import pandas as pd
 from napari_flyqma.model.arrays import Booleans, Floats, Integers
 from napari_flyqma.model.columns import numbers
 from napari_flyqma.model.schemes import MOST_GENOTYPES, UNLABELLED
+from napari_flyqma.tracking.movie import frame_interval
 from napari_flyqma.tracking.numbering import NONE, climb, count_children, number_tracks, parent_rows
 
 FATES = ("divided", "alive", "died", "left", "lost")
@@ -97,12 +98,6 @@ def movie_codes(tracks: pd.DataFrame) -> Integers:
     """Number each row's movie from 0."""
     codes = pd.factorize(tracks["disc"])[0] if "disc" in tracks else np.zeros(len(tracks))
     return np.asarray(codes, np.int64)
-
-
-def frame_interval(time: Floats) -> float:
-    """Return the usual time between frames; 1 if there are not two."""
-    steps = np.diff(np.unique(time))
-    return float(np.quantile(steps, 0.5, method="lower")) if len(steps) else 1.0
 
 
 def usual_length(lengths: Floats) -> float:

@@ -82,7 +82,7 @@ def read_movie(table: pd.DataFrame, intensities: Sequence[str], state: str | Non
     rows = np.lexsort((*points.T, frame))
     points = points[rows] - points[rows].mean(axis=0)
     unit = 2 * float(np.linalg.norm(points, axis=1).max()) or 1.0
-    interval = float(np.quantile(np.diff(times), 0.5, method="lower")) if len(times) > 1 else 1.0
+    interval = frame_interval(times)
 
     traits = [_intensity(numbers(table, name)[rows], frame[rows]) for name in intensities]
     sizes = [_size(numbers(table, name)[rows]) for name in ("volume", "area") if name in names]
@@ -97,6 +97,12 @@ def read_movie(table: pd.DataFrame, intensities: Sequence[str], state: str | Non
         unit=unit,
         interval=interval,
     )
+
+
+def frame_interval(time: Floats) -> float:
+    """Return the usual time between frames; 1 if there are not two."""
+    steps = np.diff(np.unique(time))
+    return float(np.quantile(steps, 0.5, method="lower")) if len(steps) else 1.0
 
 
 def _stretch(table: pd.DataFrame, axis: str) -> float:

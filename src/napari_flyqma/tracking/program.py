@@ -1,6 +1,7 @@
 """The integer program that picks a consistent set of hypotheses, solved by HiGHS."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +10,15 @@ from scipy.optimize import LinearConstraint, milp
 from scipy.sparse.csgraph import connected_components
 
 from napari_flyqma.model.arrays import Booleans, Floats, Integers
-from napari_flyqma.model.progress import Progress
+from napari_flyqma.model.progress import Progress, within
 from napari_flyqma.tracking.edits import Edits
 from napari_flyqma.tracking.hypotheses import Hypotheses
 
 # Independent parts go to the solver together until they have this many hypotheses.
 _BATCH = 500
+# HiGHS takes a value this near to a whole number for one.
+_WHOLE = 1e-6
+_TASK = "Choosing among doubtful links"
 
 
 @dataclass(frozen=True)
@@ -70,38 +74,56 @@ def pack(
     chosen = np.zeros(len(gain), bool)
     chosen[useful[~doubtful]] = True
     useful, takes = useful[doubtful], takes[:, doubtful][contested]
-    if not len(useful):
-        return chosen, True
+    unproven = []
+    for columns, block in _batches(takes, within(progress, 0, 0.5)):
+        own = useful[columns]
+        shares = _optimise(block, gain[own], deadline, whole=False)
+        chosen[own] = False if shares is None else shares > 1 - _WHOLE
+        # Usually the linear program takes nothing in part. That leaves no column free, and proves it right.
+        if (free := (block @ chosen[own]) @ block == 0).any():
+            chosen[own[free]] = _greedy(block[:, free], gain[own[free]])
+            unproven.append(((own[free], block[:, free]), (own, block)))
 
-    graph = sparse.block_array([[None, takes.T], [takes, None]])
-    part = connected_components(graph, directed=False)[1][: len(useful)]
-    batch = (np.cumsum(np.bincount(part)) // _BATCH)[part]
-    order = np.argsort(batch, kind="stable")
-    batches = np.split(order, np.flatnonzero(np.diff(batch[order])) + 1)
-    proven = True
-    for done, columns in enumerate(batches):
-        progress("Choosing among doubtful links", done / len(batches))
-        block = takes[:, columns]
-        slots, rows = np.unique(block.indices, return_inverse=True)
-        block = sparse.csc_array((block.data, rows, block.indptr), (len(slots), len(columns)))
-        chosen[useful[columns]], solved = _solve(block, gain[useful[columns]], deadline - time.monotonic())
-        proven &= solved
+    # Branching can take any time, so it comes last: among the free columns, then all, small parts first.
+    unproven.sort(key=lambda part: len(part[1][0]))
+    searches, proven = [part[step] for step in (0, 1) for part in unproven], True
+    for done, (own, block) in enumerate(searches):
+        progress(_TASK, 0.5 + 0.5 * done / len(searches))
+        if (best := _optimise(block, gain[own], deadline, whole=True)) is None:
+            proven = False
+        else:
+            chosen[own] = best > 0.5
     return chosen, proven
 
 
-def _solve(takes: sparse.csc_array, gain: Floats, seconds: float) -> tuple[Booleans, bool]:
-    found = np.zeros(len(gain), bool)
-    if seconds > 0:
-        options = {"time_limit": seconds, "mip_rel_gap": 0.0}
-        result = milp(
-            -gain, integrality=1, bounds=(0, 1), constraints=LinearConstraint(takes, ub=1), options=options
-        )
-        if result.x is not None:
-            found = result.x > 0.5
-        if result.success:
-            return found, True
-    greedy = _greedy(takes, gain)
-    return (found if gain[found].sum() > gain[greedy].sum() else greedy), False
+def _batches(takes: sparse.csc_array, progress: Progress) -> Iterator[tuple[Integers, sparse.csc_array]]:
+    """Yield sets of columns that share no row with the others, each with its own rows of `takes`."""
+    if not takes.shape[1]:
+        return
+    graph = sparse.block_array([[None, takes.T], [takes, None]])
+    part = connected_components(graph, directed=False)[1][: takes.shape[1]]
+    batch = (np.cumsum(np.bincount(part)) // _BATCH)[part]
+    order = np.argsort(batch, kind="stable")
+    batches = np.split(order, np.flatnonzero(np.diff(batch[order])) + 1)
+    for done, columns in enumerate(batches):
+        progress(_TASK, done / len(batches))
+        block = takes[:, columns]
+        slots, rows = np.unique(block.indices, return_inverse=True)
+        yield columns, sparse.csc_array((block.data, rows, block.indptr), (len(slots), len(columns)))
+
+
+def _optimise(takes: sparse.csc_array, gain: Floats, deadline: float, *, whole: bool) -> Floats | None:
+    """Return the best share of each column, or None unless HiGHS finishes.
+
+    What it has found when its time runs out depends on the machine, and is often worse than greedy.
+    """
+    if (seconds := deadline - time.monotonic()) <= 0:
+        return None
+    # Presolve takes longer than it saves here, and overruns the limit.
+    options = {"time_limit": seconds, "mip_rel_gap": 0.0, "presolve": False}
+    once = LinearConstraint(takes, ub=1)
+    result = milp(-gain, integrality=int(whole), bounds=(0, 1), constraints=once, options=options)
+    return result.x if result.success else None
 
 
 def _greedy(takes: sparse.csc_array, gain: Floats) -> Booleans:

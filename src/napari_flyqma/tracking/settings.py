@@ -32,5 +32,5 @@ class TrackingSettings(Settings):
         300.0,
         gt=0,
         title="Time limit (s)",
-        description="After this long spent on the doubtful links, keep the best choice found so far.",
+        description="After this long spent on the doubtful links, keep a choice that is not proven the best.",
     )

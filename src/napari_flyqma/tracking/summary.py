@@ -75,8 +75,8 @@ def write_notes(links: Links, scales: Scales, time_limit: float) -> tuple[str, .
     notes = []
     if not links.proven:
         notes.append(
-            f"The time limit of {time_limit:g} s ran out. The links are consistent and the best found "
-            "so far, but a longer limit may improve the doubtful ones."
+            f"The solver did not finish within the time limit of {time_limit:g} s. The links are consistent, "
+            "but a longer limit may improve the doubtful ones."
         )
     if scales.step > _TOO_FAR * scales.spacing:
         notes.append(
