@@ -1,3 +1,5 @@
+import os
+import subprocess
 import sys
 
 import numpy as np
@@ -6,7 +8,7 @@ import pytest
 from scipy import ndimage, stats
 from scipy.spatial.distance import cdist
 
-from napari_flyqma.annotation import AnnotationSettings, annotate, graph_overlay
+from napari_flyqma.annotation import AnnotationSettings, annotate, communities, graph_overlay
 from napari_flyqma.annotation.communities import ATTENUATION, diffuse
 from napari_flyqma.annotation.correlation import correlate, radial_mean
 from napari_flyqma.annotation.mixture import fit_mixture, group_levels, select_mixture
@@ -83,3 +85,24 @@ def test_the_overlay_follows_the_clones():
     groups = cells.groupby(overlay.community)
     assert (groups["disc"].nunique() == 1).all()
     assert (groups["genotype"].transform("median") == cells["genotype"]).mean() > 0.9
+
+
+def test_cells_without_an_edge_are_communities_of_their_own():
+    pytest.importorskip("infomap")
+    triangles = np.array([(1, 2), (2, 3), (1, 3), (5, 6), (6, 7), (5, 7)])
+    community = pd.factorize(communities._hierarchy(triangles, np.array([1.0, 1, 0] * 2), 9)[0])[0]
+    assert community.tolist() == [0, 1, 1, 1, 2, 3, 3, 3, 4]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_infomap_starts_no_threads():
+    pytest.importorskip("infomap")
+    script = """
+import os, numpy as np
+from napari_flyqma.annotation.communities import _hierarchy
+before = len(os.listdir("/proc/self/task"))
+_hierarchy(np.column_stack([np.arange(999), np.arange(1, 1000)]), np.ones(999), 1000)
+print(len(os.listdir("/proc/self/task")) - before)
+"""
+    environment = os.environ | {"INFOMAP_NUM_THREADS": "4"}
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment, text=True) == "0\n"

@@ -71,7 +71,8 @@ def _hierarchy(edges: Integers, weights: Floats, count: int) -> Integers:
     alone = -1 - np.arange(count)
     if not len(edges):
         return alone[None]
-    network = Infomap("--silent --seed 1 --flow-model undirected")
+    # By itself it starts a thread a core in every worker, for the same answer.
+    network = Infomap("--silent --seed 1 --flow-model undirected --num-threads 1")
     network.add_links(np.column_stack([edges, np.maximum(weights, 1e-12)]))
     modules = network.run().multilevel_modules()
     paths = np.array(list(modules.values())).T
