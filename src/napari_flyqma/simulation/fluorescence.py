@@ -7,6 +7,9 @@ from napari_flyqma.model.arrays import Integers
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.schemes import SchemeName
 
+#: Levels in grey values at a gain of 1, like those of a real 12-bit image.
+STAIN, MARKER_A_COPY, MARKER_WITHOUT_COPIES = 1500.0, 900.0, 40.0
+
 
 def marker_columns(scheme: SchemeName = "dosage", colors: int = 3) -> list[str]:
     """Name the columns that `add_fluorescence` adds: `marker`, or `marker_1`, `marker_2`, ..."""

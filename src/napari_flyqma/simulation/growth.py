@@ -31,7 +31,7 @@ def grow_culture(settings: CultureSettings | None = None, *, progress: Progress 
     settings = settings or CultureSettings()
     rng = np.random.default_rng(settings.seed)
     points: Floats = np.zeros((1, 2))
-    genotype = np.array([1 if settings.scheme in ("dosage", "twin-spot") else 0])
+    genotype = np.array([1 if settings.counts_copies else 0])
     founder = np.zeros(1, np.int64)
     while (count := len(points)) < settings.cells:
         progress("Growing", count / settings.cells)
@@ -80,7 +80,7 @@ def _recombine(
     if settings.scheme == "binary":
         return daughters, np.ones(len(daughters), np.int64)
     if settings.scheme == "multicolor":
-        return daughters, rng.integers(1, 2**settings.colors, len(daughters))
+        return daughters, rng.integers(1, settings.genotypes, len(daughters))
     return np.r_[mothers, daughters], np.repeat([0, 2], len(mothers))
 
 

@@ -6,14 +6,18 @@ from scipy.spatial import KDTree
 
 from napari_flyqma.model.arrays import Booleans, Floats, Integers
 from napari_flyqma.model.progress import Progress, silent
-from napari_flyqma.simulation.fluorescence import marker_columns, marker_copies
+from napari_flyqma.simulation.fluorescence import (
+    MARKER_A_COPY,
+    MARKER_WITHOUT_COPIES,
+    STAIN,
+    marker_columns,
+    marker_copies,
+)
 from napari_flyqma.simulation.movie_settings import MovieSettings
 from napari_flyqma.simulation.tissue import SPACING
 
 # Of the logarithm of the cycle: its spread, and its correlations with the mother's and the sister's.
 _CYCLE_SPREAD, MOTHER_CORRELATION, SISTER_CORRELATION = 0.15, 0.4, 0.65
-# Grey values, like those of a real 12-bit image.
-_STAIN, _MARKER_A_COPY, _MARKER_WITHOUT_COPIES = 1500.0, 900.0, 40.0
 # In cell widths: how far each daughter starts from her mother, and how far past the field cells are kept.
 _PARTING, _MARGIN = 0.4, 2.0
 _PUSHES = 4
@@ -165,7 +169,7 @@ class _Sheet:
 
     def _target(self, genotype: Integers, expression: Floats) -> Floats:
         copies = marker_copies(genotype, self.settings.scheme, self.settings.colors)
-        target: Floats = (_MARKER_WITHOUT_COPIES + _MARKER_A_COPY * copies) * np.exp(
+        target: Floats = (MARKER_WITHOUT_COPIES + MARKER_A_COPY * copies) * np.exp(
             self.settings.ambiguity * expression
         )
         return target
@@ -173,7 +177,7 @@ class _Sheet:
     def _shapes(self, count: int) -> Floats:
         turns = self.rng.uniform(0, 2 * np.pi, (count, 2))
         return np.column_stack(
-            [self.rng.uniform(1, 1.5, count), turns, _STAIN * self.rng.lognormal(0, 0.12, count)]
+            [self.rng.uniform(1, 1.5, count), turns, STAIN * self.rng.lognormal(0, 0.12, count)]
         )
 
     def _keep(self, rows: Booleans | Integers) -> None:
@@ -194,15 +198,14 @@ class _Sheet:
             cells["expression"][rows] = 0.6 * expression + 0.8 * rng.normal(size=expression.shape)
             cells["shape"][rows] = self._shapes(len(rows))
         recombined = rng.random(len(first)) < settings.recombination_rate * (not settings.flip_out)
-        if settings.mutant == 0:
+        if settings.counts_copies:
             recombined &= cells["genotype"][first] == 1
             cells["genotype"][first[recombined]], cells["genotype"][second[recombined]] = 0, 2
         else:
             self._turn_on(second[recombined])
 
     def _turn_on(self, rows: Integers) -> None:
-        colors = self.settings.colors if self.settings.scheme == "multicolor" else 1
-        self.cells["genotype"][rows] |= 1 << self.rng.integers(colors, size=len(rows))
+        self.cells["genotype"][rows] |= 1 << self.rng.integers(self.settings.markers, size=len(rows))
 
     def _push(self) -> None:
         """Move apart the cells that overlap."""

@@ -4,17 +4,14 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from napari_flyqma.model.schemes import SchemeName
-from napari_flyqma.model.settings import Settings
+from napari_flyqma.simulation.settings import AMBIGUITY, MarkingSettings
 
 _MOST_PIXELS = 2**28
 
 
-class MovieSettings(Settings):
+class MovieSettings(MarkingSettings):
     """A growing mosaic, filmed. The mutant is genotype 0 where copies are counted, and else genotype 1."""
 
-    scheme: SchemeName = Field("dosage", title="Kind of mosaic", description="How the clones are marked.")
-    colors: int = Field(3, ge=1, le=3, title="Colours", description="The markers of a multicolor mosaic.")
     frames: int = Field(72, ge=1, le=5000, title="Frames", description="The length of a movie.")
     founders: int = Field(
         40, ge=1, le=100_000, title="Founders", description="About how many cells a movie starts with."
@@ -50,13 +47,7 @@ class MovieSettings(Settings):
         title="Marker's lag",
         description="The frames in which the marker goes halfway to a new level.",
     )
-    ambiguity: float = Field(
-        0.2,
-        ge=0,
-        le=2,
-        title="Marker ambiguity",
-        description="How much the marker varies between cells (σ of its logarithm).",
-    )
+    ambiguity: float = Field(0.2, ge=0, le=2, title="Marker ambiguity", description=AMBIGUITY)
     bleaching: float = Field(
         0.15,
         ge=0,
@@ -80,15 +71,14 @@ class MovieSettings(Settings):
     noise: float = Field(
         1.0, ge=0, le=10, title="Photon noise", description="1 is like a real confocal image; 0 is none."
     )
-    seed: int = Field(0, ge=0, title="Seed", description="The same seed gives the same result.")
 
     @property
     def mutant(self) -> int:
-        return 0 if self.scheme in ("dosage", "twin-spot") else 1
+        return 0 if self.counts_copies else 1
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
-        if self.flip_out and self.mutant == 0:
+        if self.flip_out and self.counts_copies:
             raise ValueError("A flip-out needs the scheme binary or multicolor.")
         if self.frames * self.size**2 > _MOST_PIXELS:
             raise ValueError("That movie is too large to simulate. Lower its size or its frames.")

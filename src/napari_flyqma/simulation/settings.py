@@ -9,18 +9,39 @@ from napari_flyqma.model.settings import Settings
 
 _MOST_VOXELS = 2**27
 _MOST_NUCLEI = 250_000
-_AMBIGUITY = "How much the marker varies between cells of one genotype (σ of its logarithm)."
+AMBIGUITY = "How much the marker varies between cells of one genotype (σ of its logarithm)."
 
 
 def _as_numbers(value: Any) -> Any:
     return (value,) if isinstance(value, int | float) else value
 
 
-class MosaicSettings(Settings):
-    """The genetics that cultures and discs share."""
+class MarkingSettings(Settings):
+    """What every simulation has."""
 
     scheme: SchemeName = Field("dosage", title="Kind of mosaic", description="How the clones are marked.")
     colors: int = Field(3, ge=1, le=3, title="Colours", description="The markers of a multicolor mosaic.")
+    seed: int = Field(0, ge=0, title="Seed", description="The same seed gives the same result.")
+
+    @property
+    def counts_copies(self) -> bool:
+        """Whether cells start as genotype 1 and recombine into twins of 0 and 2, and not as 0."""
+        return self.scheme in ("dosage", "twin-spot")
+
+    @property
+    def markers(self) -> int:
+        """The number of marker channels."""
+        return {"twin-spot": 2, "multicolor": self.colors}.get(self.scheme, 1)
+
+    @property
+    def genotypes(self) -> int:
+        """The number of genotypes."""
+        return 3 if self.counts_copies else 1 << self.markers
+
+
+class MosaicSettings(MarkingSettings):
+    """The genetics that cultures and discs share."""
+
     recombination_start: float = Field(
         3.0,
         ge=0,
@@ -38,7 +59,6 @@ class MosaicSettings(Settings):
         title="Recombination rate",
         description="The chance that a division in that time makes a clone; 0 gives no clones.",
     )
-    seed: int = Field(0, ge=0, title="Seed", description="The same seed gives the same result.")
 
 
 class CultureSettings(MosaicSettings):
@@ -55,7 +75,7 @@ class CultureSettings(MosaicSettings):
         title="Mixing",
         description="How far a cell wanders in each round, in cell widths. More gives more ragged clones.",
     )
-    ambiguity: float = Field(0.3, ge=0, le=2, title="Marker ambiguity", description=_AMBIGUITY)
+    ambiguity: float = Field(0.3, ge=0, le=2, title="Marker ambiguity", description=AMBIGUITY)
 
 
 class DiscSettings(MosaicSettings):
@@ -104,7 +124,7 @@ class DiscSettings(MosaicSettings):
         description="The share of the marker's light that the reporter's channel catches: "
         "one number, or one for each marker.",
     )
-    ambiguity: float = Field(0.15, ge=0, le=2, title="Marker ambiguity", description=_AMBIGUITY)
+    ambiguity: float = Field(0.15, ge=0, le=2, title="Marker ambiguity", description=AMBIGUITY)
     uneven_light: float = Field(
         0.2,
         ge=0,
@@ -121,11 +141,6 @@ class DiscSettings(MosaicSettings):
     noise: float = Field(
         1.0, ge=0, le=10, title="Photon noise", description="1 is like a real confocal image; 0 is none."
     )
-
-    @property
-    def markers(self) -> int:
-        """The number of marker channels."""
-        return {"twin-spot": 2, "multicolor": self.colors}.get(self.scheme, 1)
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:

@@ -6,7 +6,13 @@ from scipy.spatial import KDTree
 
 from napari_flyqma.model.arrays import Floats, Integers
 from napari_flyqma.model.regions import Furrow
-from napari_flyqma.simulation.fluorescence import marker_columns, marker_copies
+from napari_flyqma.simulation.fluorescence import (
+    MARKER_A_COPY,
+    MARKER_WITHOUT_COPIES,
+    STAIN,
+    marker_columns,
+    marker_copies,
+)
 from napari_flyqma.simulation.growth import grow_culture, relax
 from napari_flyqma.simulation.settings import CultureSettings, DiscSettings, MosaicSettings
 
@@ -17,9 +23,6 @@ _CELLS_PER_AREA = 2 / np.sqrt(3)
 _SPARE_CELLS = 1.5
 _CULTURES_TRIED = 6
 # Levels in grey values at a gain of 1, like those of a real 12-bit image.
-_STAIN = 1500.0
-_MARKER_A_COPY = 900.0
-_MARKER_WITHOUT_COPIES = 40.0
 _REPORTER_BASE = 450.0
 _REPORTER_STRIPE = 650.0
 _CELL_VARIATION = 0.15
@@ -52,12 +55,11 @@ class Tissue:
         points = points * SPACING * settings.diameter + settings.size / 2
         age = self.furrow.distance(points)
         stripe = np.exp(-0.5 * ((age / settings.size - 0.25) / 0.13) ** 2)
-        highest = {"binary": 1, "multicolor": 2**settings.colors - 1}.get(settings.scheme, 2)
         reporter = (_REPORTER_BASE + _REPORTER_STRIPE * stripe) * settings.effect ** (
-            genotype / highest - 0.5
+            genotype / (settings.genotypes - 1) - 0.5
         )
         copies = marker_copies(genotype, settings.scheme, settings.colors)
-        markers = (_MARKER_WITHOUT_COPIES + _MARKER_A_COPY * copies) * rng.lognormal(
+        markers = (MARKER_WITHOUT_COPIES + MARKER_A_COPY * copies) * rng.lognormal(
             0, settings.ambiguity, copies.shape
         )
         return pd.DataFrame(
@@ -71,7 +73,7 @@ class Tissue:
                 "chromocentre": rng.uniform(0, 2 * np.pi, count),
                 "genotype": genotype,
                 "age": age,
-                "stain": _STAIN * rng.lognormal(0, _CELL_VARIATION, count),
+                "stain": STAIN * rng.lognormal(0, _CELL_VARIATION, count),
                 "reporter": reporter * rng.lognormal(0, _CELL_VARIATION, count),
                 **dict(zip(marker_columns(settings.scheme, settings.colors), markers.T, strict=True)),
             }
@@ -90,16 +92,15 @@ class Tissue:
         settings = self.settings
         genetics = {name: getattr(settings, name) for name in MosaicSettings.model_fields}
         cells = int(_SPARE_CELLS * _CELLS_PER_AREA * 2 * np.pi * self._half_width**2)
-        classes = {"binary": 2, "multicolor": 2**settings.colors}.get(settings.scheme, 3)
         tried = []
         for seed in self.rng.integers(2**32, size=_CULTURES_TRIED):
             growth = CultureSettings.parse(genetics | {"cells": cells, "mixing": 0.0, "seed": int(seed)})
             culture = grow_culture(growth)
             points, genotype = culture[["y", "x"]].to_numpy(), culture["genotype"].to_numpy()
             seen = genotype[np.abs(points).max(axis=1) < self._half_width]
-            rarest = np.bincount(seen, minlength=classes).min() / len(seen)
+            rarest = np.bincount(seen, minlength=settings.genotypes).min() / len(seen)
             tried.append((rarest, points, genotype))
-            if rarest > 0.6 / classes or not settings.recombination_rate:
+            if rarest > 0.6 / settings.genotypes or not settings.recombination_rate:
                 break
         _, points, genotype = max(tried, key=lambda attempt: attempt[0])
         return relax(points, np.zeros_like(genotype)), genotype

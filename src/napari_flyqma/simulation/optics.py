@@ -1,0 +1,108 @@
+"""The microscope of discs and movies: a section through the cells, their light, and its detection."""
+
+import cv2
+import numpy as np
+import pandas as pd
+
+from napari_flyqma.model.arrays import Array, Floats, Integers
+from napari_flyqma.simulation.settings import DiscSettings
+
+NUCLEUS_MICROMETRES = 3.0
+CEILING = 4095
+_GREY_VALUES_A_PHOTON = 50.0
+_CYTOPLASMIC_STAIN = 0.06
+# Widths of blur and texture, in nuclear diameters.
+_BLUR = 0.045
+_CYTOPLASM_BLUR = 0.12
+_CHROMATIN_GRAIN = 0.06
+_OUTLINE_GRAIN = 0.2
+# How far a cell's cytoplasm can reach, in nuclear radii.
+_REACH = 2.6
+
+
+def cut_section(
+    cells: pd.DataFrame, depth: float, settings: DiscSettings, rng: np.random.Generator
+) -> tuple[Integers, Floats, Floats]:
+    """Cut a plane through the cells.
+
+    Returns each pixel's cell (a row number; -1 for none), its distance from that cell's centre in nuclear
+    radii, and the chromocentres' glow.
+    """
+    size = settings.size
+    owner = np.full((size, size), -1, np.int32)
+    distance = np.full((size, size), _REACH**2, np.float32)
+    chromocentres = np.zeros((size, size), np.float32)
+    axis = np.arange(size, dtype=np.float32)
+    for cell in cells[(cells["depth"] - depth).abs() < _REACH * cells["radius"]].itertuples():
+        box = tuple(
+            slice(max(0, int(centre - _REACH * cell.radius)), max(0, int(centre + _REACH * cell.radius)))
+            for centre in (cell.y, cell.x)
+        )
+        dy, dx = (axis[box[0], None] - cell.y) / cell.radius, (axis[box[1]] - cell.x) / cell.radius
+        dz = float(depth - cell.depth) / cell.radius
+        cos, sin = float(np.cos(cell.angle)), float(np.sin(cell.angle))
+        along, across = dx * cos + dy * sin, dy * cos - dx * sin
+        squared = along**2 / cell.elongation + across**2 * cell.elongation + dz**2
+        nearer = squared < distance[box]
+        np.copyto(distance[box], squared, where=nearer)
+        np.copyto(owner[box], cell.Index, where=nearer)
+        # The chromocentre sits against the nuclear envelope.
+        spot_y, spot_x = 0.65 * float(np.sin(cell.chromocentre)), 0.65 * float(np.cos(cell.chromocentre))
+        chromocentres[box] += np.exp(-8 * (dy - spot_y) ** 2 - 3 * dz**2) * np.exp(-8 * (dx - spot_x) ** 2)
+    lumps = 1 + 0.06 * _grain(size, _OUTLINE_GRAIN * settings.diameter, rng)
+    return owner, np.sqrt(distance) * lumps, chromocentres
+
+
+def light_in_focus(
+    levels: Floats,
+    owner: Integers,
+    distance: Floats,
+    chromocentres: Floats,
+    settings: DiscSettings,
+    rng: np.random.Generator,
+) -> Floats:
+    """Return the (C, Y, X) light of cells with (N, C) nuclear levels."""
+    nucleus = (distance < 1).astype(np.float32)
+    grain = _CHROMATIN_GRAIN * settings.diameter
+    chromatin = np.maximum(0.9 + 0.2 * _grain(settings.size, grain, rng) + 1.2 * chromocentres, 0)
+    shares = [
+        _CYTOPLASMIC_STAIN,
+        settings.cytoplasmic_reporter,
+        *[settings.cytoplasmic_marker] * settings.markers,
+    ]
+    planes = []
+    for channel, share in enumerate(shares):
+        texture = chromatin if channel == 0 else 1 + 0.08 * _grain(settings.size, 2 * grain, rng)
+        level = np.append(levels[:, channel], np.float32(0))[owner]
+        cytoplasm = share * (1 - nucleus) * blur(level, _CYTOPLASM_BLUR * settings.diameter)
+        planes.append(blur(level * nucleus * texture + cytoplasm, _BLUR * settings.diameter))
+    return np.stack(planes)
+
+
+def illuminate(settings: DiscSettings, rng: np.random.Generator) -> Floats:
+    """Return light that falls off from a point near the middle, times the gain."""
+    axis = np.linspace(0, 1, settings.size)
+    y, x = rng.uniform(0.2, 0.8, 2)
+    squared = (axis[:, None] - y) ** 2 + (axis - x) ** 2
+    light: Floats = (settings.gain * (1 - settings.uneven_light * squared / squared.max())).astype(np.float32)
+    return light
+
+
+def detect_light(light: Floats, settings: DiscSettings, rng: np.random.Generator) -> Array:
+    if step := _GREY_VALUES_A_PHOTON * settings.noise**2:
+        light = step * rng.poisson(np.maximum(light, 0) / step)
+    detected: Array = np.clip(np.rint(light + settings.offset), 0, CEILING)
+    return detected
+
+
+def _grain(size: int, width: float, rng: np.random.Generator) -> Floats:
+    """Return smooth noise with a standard deviation of 1."""
+    side = max(2, min(size, round(size / (2 * width))))
+    noise = rng.standard_normal((side, side), np.float32)
+    smooth: Floats = np.asarray(cv2.resize(noise, (size, size), interpolation=cv2.INTER_CUBIC), np.float32)
+    smooth /= smooth.std()
+    return smooth
+
+
+def blur(plane: Floats, width: float) -> Floats:
+    return np.asarray(cv2.GaussianBlur(plane, (0, 0), width), np.float32)
