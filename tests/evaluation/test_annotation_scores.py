@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import napari_flyqma as fq
 from napari_flyqma.evaluation.annotation import score_agreement, score_annotation, score_labels
 from napari_flyqma.model.errors import InputError
 
@@ -64,3 +65,9 @@ def test_tables_that_cannot_be_paired_are_refused(truth):
         score_annotation(truth.assign(id=1), truth, match="id")
     with pytest.raises(InputError, match="No cell"):
         score_annotation(truth.assign(x=truth["x"] + 99), truth, match="position")
+
+
+@pytest.mark.parametrize("option", ["kind", "match"])
+def test_a_misspelt_choice_is_refused(truth, option):
+    with pytest.raises(InputError, match="'tracks'"):
+        fq.score(truth, truth, **{option: "tracks"})

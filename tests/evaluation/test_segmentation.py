@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
+import napari_flyqma as fq
 from napari_flyqma.evaluation.segmentation import score_segmentation
+from napari_flyqma.io.export import write_labels
 from napari_flyqma.model.errors import InputError
 
 
@@ -45,3 +47,13 @@ def test_nothing_found():
 def test_other_shape_is_refused():
     with pytest.raises(InputError, match=r"\(2, 3\).*\(3, 2\)"):
         score_segmentation(np.ones((2, 3), int), np.ones((3, 2), int))
+
+
+def test_label_movies_in_files_are_matched_frame_by_frame(tmp_path):
+    _, frame = boxes()
+    truth, renumbered = np.stack([frame, frame]), np.stack([frame, np.array([0, 2, 3, 1])[frame]])
+    write_labels(tmp_path / "truth.tif", truth[:, None])
+    write_labels(tmp_path / "found.tif", renumbered[:, None])
+    for found in (tmp_path / "found.tif", renumbered, renumbered.tolist()):
+        score = fq.score(found, tmp_path / "truth.tif")
+        assert (score["true"], score["f1"]) == (6, 1)

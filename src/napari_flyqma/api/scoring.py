@@ -2,7 +2,7 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
@@ -40,6 +40,8 @@ def score(
     max_distance : float, optional
         How far apart the positions of a pair may be.
     """
+    if kind not in (None, *get_args(Kind)):
+        raise InputError(f"'{kind}' is nothing to score. The kinds are {', '.join(get_args(Kind))}.")
     found, true = _read(result), _read(truth)
     if not isinstance(found, pd.DataFrame) or not isinstance(true, pd.DataFrame):
         from napari_flyqma.evaluation.segmentation import score_segmentation
@@ -50,7 +52,7 @@ def score(
             or kind not in (None, "segmentation")
         ):
             raise InputError("Give two label images to score nuclei, or two tables for genotypes or tracks.")
-        return score_segmentation(np.atleast_2d(found.squeeze()), np.atleast_2d(true.squeeze()))
+        return score_segmentation(*_on_like_axes(found, true))
     if kind == "segmentation":
         raise InputError("Scoring nuclei takes two label images, and these are tables.")
     are_tracks = "parent" in found and "parent" in true and not (result_column or truth_column)
@@ -76,4 +78,12 @@ def _read(given: Scored) -> pd.DataFrame | Integers:
 
     if isinstance(given, str | PathLike):
         return read_mask(given) if is_image(Path(given)) else read_detections(given)
-    return given
+    return given if isinstance(given, pd.DataFrame) else np.asarray(given)
+
+
+def _on_like_axes(found: Integers, true: Integers) -> tuple[Integers, Integers]:
+    """Give two label images one shape. Planes are frames, and matched apart, if either says so."""
+    if found.squeeze().shape != true.squeeze().shape:
+        return found.squeeze(), true.squeeze()
+    shape = max(found.shape, true.shape, key=lambda shape: (1, 1, 1, *shape)[-4:])
+    return np.atleast_2d(found.reshape(shape), true.reshape(shape))
