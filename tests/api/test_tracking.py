@@ -77,7 +77,7 @@ def test_an_image_movie_and_label_movies_give_the_true_links(tracked, tmp_path):
         assert fq.score(cells, truth)["mota"] > 0.99
         assert not any(name.startswith("C1") for name in cells)
     files = fq.export(study, tmp_path / "more", tables=["xlsx", "csv"], images=True, report=False)
-    assert all(file.stat().st_size for file in files)
+    assert len(pd.read_excel(files[0], "detections")) == len(study.detections)
     assert fq.score(tmp_path / "more" / "ctc" / "bare", cells)["link_errors"] == 0
 
 
@@ -91,13 +91,23 @@ def test_several_movies_in_one_table_keep_its_order(tmp_path):
     assert set(study.lineages.rates["unit"]) == {"movie"}
 
 
+def test_exporting_again_clears_the_notice_and_progress_only_rises(study):
+    fq.export(study, tables="csv", report=False)
+    study.cut_link(a_division(study.detections)[1])
+    notice, fractions = study.folder / "exports" / "OUTDATED.txt", []
+    assert notice.exists()
+    fq.export(study, tables="csv", report=False, progress=lambda _, done: fractions.append(done))
+    assert not notice.exists()
+    assert fractions == sorted(fractions)
+
+
 def test_edits_are_undone_saved_and_exported(study):
     before = study.detections
     mother, first, second = a_division(before)
     study.cut_link(first)
     assert (study.detections["parent"] != before["parent"]).sum() == 1
     assert len(study.tracks) == before["track"].max() - 1
-    assert "tracks.csv" in (study.folder / "OUTDATED.txt").read_text()
+    assert "tracks.csv" in (study.folder / "OUTDATED.txt").read_text("utf-8")
     study.join_link(mother, first)
     assert study.detections["parent"][[first, second]].tolist() == [mother, -1]
     study.cut_link(first)

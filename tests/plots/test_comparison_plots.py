@@ -8,6 +8,7 @@ from napari_flyqma.comparison import compare
 from napari_flyqma.model.schemes import make_scheme
 from napari_flyqma.plots import clones as clone_plots
 from napari_flyqma.plots import comparison as plots
+from napari_flyqma.plots.groups import describe_ratio
 from tests.comparison.mosaics import experiment
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -75,3 +76,8 @@ def test_the_gate_counts_the_cells_that_it_keeps():
     assert (
         "2 of 3 cells below 5" in drawn(plots.draw_gate, np.array([1, 2, 9, np.nan]), 5, "Pros", "below")[1]
     )
+
+
+def test_a_wide_interval_is_written_in_plain_digits():
+    assert describe_ratio(0.82, 0.05191, 1294.6, 0.79) == "×0.82 (0.0519 to 1290), p = 0.79"
+    assert describe_ratio(2, 0, np.inf, 0.5) == "×2 (0 to ∞), p = 0.5"

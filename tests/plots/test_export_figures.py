@@ -51,3 +51,14 @@ def test_an_svg_grows_to_hold_long_labels():
 def test_an_unknown_format_is_refused(tmp_path):
     with pytest.raises(InputError, match="svg"):
         save_figure(tmp_path / "a.doc", draw)
+
+
+def test_a_users_own_style_changes_no_figure(tmp_path):
+    def files():
+        save_figure(tmp_path / "a.png", draw)
+        return svg_bytes(make_figure(draw)), (tmp_path / "a.png").read_bytes()
+
+    usual = files()
+    with matplotlib.rc_context({"text.usetex": True, "savefig.bbox": "tight", "axes.grid": True}):
+        assert files() == usual
+        assert matplotlib.rcParams["text.usetex"]

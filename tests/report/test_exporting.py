@@ -12,7 +12,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import napari_flyqma as fq
-from napari_flyqma.api import exporting
+from napari_flyqma.api import disc_exports
+from napari_flyqma.api.outputs import file_names
 from napari_flyqma.cli.app import main
 from tests.report.pages import read_page, svg_texts, words
 
@@ -58,14 +59,14 @@ def test_images_and_outlines_agree_with_the_tables(study):
 
 def test_names_stay_text_in_files_and_their_names(awkward, tmp_path):
     analysis = awkward.analysis
-    paths = exporting.export_figures(analysis, tmp_path, discs="=1+1")
-    paths += exporting.export_pictures(analysis, tmp_path, "svg")
+    paths = disc_exports.export_figures(analysis, tmp_path, discs="=1+1")
+    paths += disc_exports.export_pictures(analysis, tmp_path, "svg")
     texts = {text for path in paths for text in svg_texts(path.read_bytes())}
     assert {"<script>", "=1+1", "$x_$", "_a"} <= texts
     assert [path.name for path in paths[-3:]] == ["script.svg", "1+1.svg", "x.svg"]
     assert set(paths) == {path for path in tmp_path.rglob("*") if path.is_file()}
 
-    (workbook,) = exporting.export_tables(analysis, tmp_path)
+    (workbook,) = disc_exports.export_tables(analysis, tmp_path)
     book = openpyxl.load_workbook(workbook)
     assert not any(cell.data_type == "f" for sheet in book for row in sheet for cell in row)
     assert [cell.value for cell in book["discs"]["A"]] == ["disc", "<script>", "=1+1", "$x_$"]
@@ -78,6 +79,28 @@ def test_names_stay_text_in_files_and_their_names(awkward, tmp_path):
         pytest.approx((coverage[0], coverage[2])),
         pytest.approx((coverage[1], None)),
     ]
+
+
+@pytest.mark.parametrize(
+    ("reporter", "title"),
+    [("GFP", "Prism fold GFP 2 over 0"), ("phospho-histone H3", "Prism fold #1 2 over 0")],
+)
+def test_prism_sheets_keep_their_genotypes_and_put_the_control_first(discs, tmp_path, reporter, title):
+    parts = [
+        pd.read_csv(discs / f"disc{number}_truth.csv").assign(disc=number, condition=condition)
+        for number, condition in ((1, "RNAi"), (2, "control"))
+    ]
+    cells = pd.concat(parts).rename(columns={"reporter": reporter})
+    cells[["disc", "condition", "x", "y", "marker", reporter]].to_csv(tmp_path / "a.csv", index=False)
+    options = {"marker": "marker", "reporter": reporter, "names": ["homozygous mutant", "het", "wild type"]}
+    study = fq.run(tmp_path / "a.csv", out=tmp_path / "study", report=False, workers=1, **options)
+    book = openpyxl.load_workbook(*disc_exports.export_tables(study.analysis, tmp_path))
+    assert next(book[title].values) == ("control", "RNAi")
+
+
+def test_a_plane_may_come_from_the_table(study):
+    plane = study.cells["z"].to_numpy(int)[0]
+    assert fq.export(study, pictures="png", plane=plane, report=False)[0].name == "disc1.png"
 
 
 @pytest.mark.parametrize(
@@ -109,7 +132,7 @@ def test_a_folder_with_other_work_is_left_alone(study, tmp_path):
 @given(st.lists(st.text(max_size=120)))
 @example(["../up", "NUL", "nul.tif", "a", "A", "a_2", "..", "-rf", "é" * 300])
 def test_file_names_are_safe_and_distinct(names):
-    stems = exporting.file_names(names)
+    stems = file_names(names)
     assert len({stem.casefold() for stem in stems}) == len(names)
     for stem in stems:
         assert re.fullmatch(r"\w[\w.+-]*(?<!\.)", stem)

@@ -8,7 +8,7 @@ from napari_flyqma.api.outputs import file_names
 from napari_flyqma.api.saving import save_plots, save_tables
 from napari_flyqma.io.tracks.challenge import dot_frames, write_challenge
 from napari_flyqma.model.progress import Progress, silent, within
-from napari_flyqma.report.movies import movie_plots
+from napari_flyqma.report.movie_figures import movie_plots
 from napari_flyqma.study.discs.image_disc import ImageDisc
 from napari_flyqma.study.results.analysis import Analysis
 from napari_flyqma.study.results.lineages import lineages_of

@@ -7,9 +7,25 @@ import pandas as pd
 
 from napari_flyqma.api.outputs import file_names
 from napari_flyqma.io.export import write_table, write_workbook
+from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.progress import Progress, silent
 from napari_flyqma.plots.export import save_figure
 from napari_flyqma.report.plot import Plot
+
+TABLE_FORMATS = ("csv", "parquet", "xlsx")
+Names = str | Sequence[str]
+
+
+def listed(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def read_formats(given: Names, known: Sequence[str]) -> list[str]:
+    """Read formats as people type them: `SVG`, `.pdf`, `svg,png`."""
+    formats = [part.lstrip(".") for text in listed(given) for part in text.lower().replace(",", " ").split()]
+    if unknown := [kind for kind in formats if kind not in known]:
+        raise InputError(f"'{unknown[0]}' is no format for this. The formats are {', '.join(known)}.")
+    return list(dict.fromkeys(formats))
 
 
 def save_plots(

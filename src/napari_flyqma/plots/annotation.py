@@ -17,7 +17,6 @@ from napari_flyqma.plots.groups import SMALL, genotype_legend, ink, say, short_n
 _ACCENT = "#D55E00"
 _NOT_ANNOTATED = "No cell has been annotated."
 _BINS = 50
-# A confusion matrix with more classes than this has no room for its counts.
 
 
 def draw_levels(ax: Axes, diagnostics: Diagnostics | None, scheme: Scheme) -> None:
@@ -107,6 +106,7 @@ def draw_drift(ax: Axes, diagnostics: Diagnostics | None) -> None:
     ax.set(xlabel="x", ylabel="y")
     ax.invert_yaxis()
     left, right = ax.get_xlim()
+    ax.set_xticks([tick for tick in ax.get_xticks() if left <= tick <= right])
     ax.set_xlim(left, right + 0.3 * (right - left))
     ax.set_title("Brightness relative to the mean", size=SMALL + 1, color=ink(ax))
     bar = ax.figure.colorbar(dots, cax=ax.inset_axes((0.8, 0.06, 0.04, 0.88)))

@@ -11,7 +11,7 @@ from napari_flyqma.bleedthrough import Survey
 from napari_flyqma.model import columns
 from napari_flyqma.model.arrays import Floats
 from napari_flyqma.model.schemes import UNLABELLED, Scheme
-from napari_flyqma.plots.groups import SMALL, ink, name_groups, say, short_name
+from napari_flyqma.plots.groups import ink, legend_above, name_groups, say, short_name
 
 _BACKGROUND, _NUCLEI, _LINE = "#56B4E9", "#999999", "#D55E00"
 _ORIGINS = {
@@ -19,12 +19,6 @@ _ORIGINS = {
     "control": "from the control",
     "typed": "typed",
     "none": "not applied",
-}
-_ABOVE: dict[str, Any] = {
-    "loc": "lower center",
-    "bbox_to_anchor": (0.5, 1),
-    "frameon": False,
-    "borderaxespad": 0.1,
 }
 
 
@@ -66,15 +60,7 @@ def draw_background(
             ls="-" if row["applied"] else "--",
             label=f"{row['coefficient']:.2f} ({origin})",
         )
-    ax.legend(
-        ncols=3,
-        fontsize=SMALL,
-        labelcolor=ink(ax),
-        markerscale=3,
-        handlelength=1,
-        columnspacing=0.8,
-        **_ABOVE,
-    )
+    legend_above(ax, *ax.get_legend_handles_labels(), markerscale=3)
     ax.set_xlabel(short_name(source))
     ax.set_ylabel(short_name(reporter) + (" less other sources" if len(others) else ""))
     return None
@@ -110,6 +96,6 @@ def draw_before_after(ax: Axes, cells: pd.DataFrame, reporter: str, scheme: Sche
             )
     name_groups(ax, [scheme.label(genotype) for genotype, _ in groups])
     keys = [Patch(fc=fill, ec=ink(ax), lw=0.8) for fill in ("none", _NUCLEI)]
-    ax.legend(keys, ["measured", "corrected"], ncols=2, fontsize=SMALL, labelcolor=ink(ax), **_ABOVE)
+    legend_above(ax, keys, ["measured", "corrected"])
     ax.set(xlabel="Genotype", ylabel=short_name(reporter))
     return None

@@ -47,6 +47,22 @@ _UNDATED: dict[str, dict[str, None]] = {
 _SAVING = threading.RLock()
 
 
+def _undo_style() -> dict[Any, Any]:
+    """Return the defaults that a user has changed. Setting only those is quicker than setting all."""
+    defaults, own = matplotlib.rcParamsDefault, matplotlib.rcParams
+    return {name: defaults[name] for name in defaults if name != "backend" and own[name] != defaults[name]}
+
+
+@contextmanager
+def _editable() -> Iterator[None]:
+    """Set aside a user's own style, which can crop a figure, call for LaTeX or draw text as outlines."""
+    with _SAVING, matplotlib.rc_context(_undo_style() | _EDITABLE), warnings.catch_warnings():
+        # In SVG the reader's own fonts draw a name in any script.
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+        yield
+
+
+@_editable()
 def make_figure(draw: Draw, size: Size = COLUMN) -> Figure:
     """Return a white figure with what `draw` draws. Its margins are fixed, which is quick."""
     figure = Figure(size, facecolor="white")
@@ -60,8 +76,7 @@ def make_figure(draw: Draw, size: Size = COLUMN) -> Figure:
         axis.label.set(color=_INK, size=8.5)
     ax.title.set_color(_INK)
     ax.locator_params(nbins=_MOST_TICK_STEPS)
-    with _editable():
-        draw(ax)
+    draw(ax)
     return figure
 
 
@@ -121,11 +136,3 @@ def _render(figure: Figure, kind: str, dpi: int, **layout: Any) -> bytes:
         if kind == "svg"
         else buffer.getvalue()
     )
-
-
-@contextmanager
-def _editable() -> Iterator[None]:
-    with _SAVING, matplotlib.rc_context(_EDITABLE), warnings.catch_warnings():
-        # In SVG the reader's own fonts draw a name in any script.
-        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        yield

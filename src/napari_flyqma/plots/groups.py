@@ -1,4 +1,4 @@
-"""What the plots of clones and comparisons share: groups side by side, with a point a disc."""
+"""What plots share: their ink, names and keys, and groups side by side with a point a disc."""
 
 from collections.abc import Iterable, Sequence
 from textwrap import fill, shorten
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
 from napari_flyqma.model.arrays import Floats
 from napari_flyqma.model.schemes import Scheme
@@ -68,9 +68,8 @@ def draw_group(ax: Axes, place: float, values: Floats, color: Any, *, geometric:
         ax.hlines(mean, place - 0.28, place + 0.28, color=ink(ax), lw=1.2, zorder=3)
 
 
-def genotype_legend(ax: Axes, scheme: Scheme, genotypes: Sequence[int]) -> None:
-    """Name the genotypes' colours above the axes."""
-    handles = [Line2D([], [], color=scheme.color(genotype), lw=4) for genotype in genotypes]
+def legend_above(ax: Axes, handles: Sequence[Any], labels: Sequence[str], **style: Any) -> None:
+    """Put a key above the axes, four entries to a row."""
     legend = ax.legend(
         handles,
         ["name"] * len(handles),
@@ -80,20 +79,29 @@ def genotype_legend(ax: Axes, scheme: Scheme, genotypes: Sequence[int]) -> None:
         frameon=False,
         fontsize=SMALL,
         labelcolor=ink(ax),
-        handlelength=0.8,
+        handlelength=1,
+        handletextpad=0.6,
         borderaxespad=0.1,
-        columnspacing=1.2,
+        columnspacing=1,
+        **style,
     )
     # Set afterwards, since a legend drops a label that starts with an underscore.
-    for text, genotype in zip(legend.get_texts(), genotypes, strict=True):
-        text.set_text(short_name(scheme.label(genotype)))
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set_text(label)
+
+
+def genotype_legend(ax: Axes, scheme: Scheme, genotypes: Sequence[int]) -> None:
+    """Name the genotypes' colours above the axes."""
+    handles = [Patch(color=scheme.color(genotype), lw=0) for genotype in genotypes]
+    legend_above(ax, handles, [short_name(scheme.label(genotype)) for genotype in genotypes])
 
 
 def describe_ratio(ratio: float, low: float, high: float, p: float) -> str:
     """Write a ratio with its interval and p, as in `×1.52 (1.31 to 1.77), p = 0.002`."""
     if np.isnan(ratio):
         return describe_p(p)
-    return f"×{ratio:.3g} ({low:.3g} to {high:.3g}), {describe_p(p)}".replace("inf", "∞")
+    times, least, most = (f"{float(f'{value:.3g}'):g}" for value in (ratio, low, high))
+    return f"×{times} ({least} to {most}), {describe_p(p)}".replace("inf", "∞")
 
 
 def describe_p(p: float) -> str:
@@ -101,7 +109,12 @@ def describe_p(p: float) -> str:
     return "p < 0.0001" if p < 1e-4 else f"p = {p:.2g}"
 
 
+def background_genotype(scheme: Scheme) -> int:
+    """Return the genotype of the tissue in which clones arise."""
+    return 1 if scheme.name in ("dosage", "twin-spot") else 0
+
+
 def usual_clone(scheme: Scheme, present: Iterable[int]) -> int:
     """Return the usual genotype of a clone: 0 where copies are counted, else the first marked one."""
-    background = 1 if scheme.name in ("dosage", "twin-spot") else 0
+    background = background_genotype(scheme)
     return int(min(set(present) - {background}, default=1 - background))

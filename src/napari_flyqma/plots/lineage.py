@@ -1,8 +1,5 @@
 """Lineage trees, cycle lengths, kinship and the growth of clones."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -14,7 +11,7 @@ from napari_flyqma.lineage.censoring import is_timed
 from napari_flyqma.lineage.tracks import mother_rows
 from napari_flyqma.lineage.trees import ORIGIN_KEY
 from napari_flyqma.model.schemes import Scheme
-from napari_flyqma.plots.groups import SMALL, genotype_legend, ink, say, show_percent
+from napari_flyqma.plots.groups import SMALL, genotype_legend, ink, legend_above, say, show_percent
 
 _NO_CYCLES = "No cell was followed from its birth to its division."
 _ENDINGS = {"died": "x", "lost": ".", "left": "_"}
@@ -43,7 +40,7 @@ def draw_trees(ax: Axes, tracks: pd.DataFrame, scheme: Scheme | None = None) -> 
         ax.plot(places[ends], bottom[ends], marker, color=ink(ax), ms=2 + 1.5 * width, mew=0.8)
     margin = 0.03 * (bottom.max() - top.min()) or 1
     ax.set(xlim=(places.min() - 1, places.max() + 1), ylim=(bottom.max() + margin, top.min() - margin))
-    ax.set(xticks=[], ylabel="Time", xlabel="× died    – left the field    · lost")
+    ax.set(xticks=[], ylabel="Time", xlabel="× died, – left the field, · lost")
     genotype_legend(ax, key, sorted(set(classes)))
 
 
@@ -100,7 +97,7 @@ def draw_trend(ax: Axes, tracks: pd.DataFrame, trend: CycleTrend) -> None:
     )
     (median,) = ax.plot(bins["birth"], bins["median"], "s-", color=ORIGIN_KEY.color(1), ms=3, lw=1.4)
     ax.set(xlabel="Time of birth", ylabel="Cycle length", ylim=(0, 1.25 * cells["cycle_length"].max()))
-    _legend(ax, [mean, median], ["mean of whole cycles", "allowing for those cut off"])
+    legend_above(ax, [mean, median], ["mean of whole cycles", "allowing for those cut off"])
 
 
 def draw_kinship(ax: Axes, kinship: pd.DataFrame) -> None:
@@ -121,7 +118,7 @@ def draw_kinship(ax: Axes, kinship: pd.DataFrame) -> None:
     ax.axhline(0, color=ink(ax), lw=0.5)
     ax.set_xticks(places, shown["kinship"], rotation=35, ha="right", rotation_mode="anchor", size=SMALL)
     ax.set(ylabel="Correlation of cycle lengths", xlim=(-0.6, len(shown) - 0.4))
-    _legend(ax, handles, ["Pearson", "Spearman"])
+    legend_above(ax, handles, ["Pearson", "Spearman"])
 
 
 def draw_growth(ax: Axes, growth: pd.DataFrame, scheme: Scheme) -> None:
@@ -168,19 +165,3 @@ def _draw_counts(ax: Axes, tracks: pd.DataFrame, key: Scheme, classes: list[int]
         ax.plot(times, started - np.searchsorted(np.sort(cells["end"]), times), color=key.color(each), lw=1.5)
     ax.set(xlabel="Time", ylabel="Cells", ylim=(0, None))
     genotype_legend(ax, key, sorted(set(classes)))
-
-
-def _legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
-    ax.legend(
-        handles,
-        labels,
-        loc="lower center",
-        bbox_to_anchor=(0.5, 1),
-        ncols=2,
-        frameon=False,
-        fontsize=SMALL,
-        labelcolor=ink(ax),
-        borderaxespad=0.1,
-        handlelength=1.2,
-        columnspacing=1,
-    )

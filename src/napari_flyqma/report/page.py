@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from napari_flyqma.model.blas import reproducibly
 from napari_flyqma.model.progress import Progress, silent, within
 from napari_flyqma.plots.picture import CONTRAST
 from napari_flyqma.report import figures, findings, tables
@@ -15,7 +16,6 @@ from napari_flyqma.report.plot import Plot
 from napari_flyqma.report.rendering import write_page
 from napari_flyqma.report.wording import count, listing, percent
 from napari_flyqma.study import exports
-from napari_flyqma.model.blas import reproducibly
 from napari_flyqma.study.results.analysis import Analysis
 from napari_flyqma.study.results.notes import study_notes
 from napari_flyqma.study.study import Study

@@ -17,7 +17,7 @@ from napari_flyqma.model.regions import Plane, Selection, on_plane
 from napari_flyqma.model.roles import Roles, find_channel
 from napari_flyqma.model.schemes import Scheme
 from napari_flyqma.model.stack import Stack
-from napari_flyqma.plots import picture
+from napari_flyqma.plots import maps, picture
 from napari_flyqma.plots.export import PRINT_DPI
 from napari_flyqma.report.embedding import Embedded, embed_picture
 from napari_flyqma.report.plot import Plot
@@ -115,7 +115,7 @@ class Scene:
         flat = not is_volume(self.cells)
         cells = self.cells[on_plane(self.cells, plane) if flat else self.cells["t"] == plane[0]]
         lines = picture.selection_lines(self.selection, plane)
-        draw = partial(picture.draw_cell_map, cells=cells, scheme=self.scheme, lines=lines)
+        draw = partial(maps.draw_cell_map, cells=cells, scheme=self.scheme, lines=lines)
         return Plot("Genotypes" + self._place(plane) * flat, "A dot a cell.", draw)
 
     def paper_picture(self, channels: Sequence[str] = ()) -> Plot:
@@ -135,7 +135,7 @@ class Scene:
         shades = {name: picture.shade(self.stack.plane(name, *plane), side) for name in colors}
         lines = self._clone_lines(outline_clones(self.cells, self.tissue), plane)
         draw = partial(
-            picture.draw_picture,
+            maps.draw_picture,
             picture=picture.blend(shades, colors),
             shape=shape,
             colors=colors,

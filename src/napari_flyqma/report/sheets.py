@@ -1,12 +1,18 @@
 """A workbook's sheets for Prism: a column a group and a row a disc, since the disc is the replicate."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import pandas as pd
 
 from napari_flyqma.comparison.conditions import measure_discs
 from napari_flyqma.io.export import as_columns
+from napari_flyqma.report.figures import list_conditions
 from napari_flyqma.study.results.analysis import Analysis
 
 _TITLES = {"coverage": "coverage", "clone size": "size", "twin ratio": "twins", "fold change": "fold"}
+_LONGEST_TITLE = 31
+_NO_CONDITION = "no condition"
 
 
 def prism_sheets(analysis: Analysis) -> dict[str, pd.DataFrame]:
@@ -15,12 +21,24 @@ def prism_sheets(analysis: Analysis) -> dict[str, pd.DataFrame]:
     for reporter, rows in analysis.compared.levels.groupby("reporter", sort=False):
         levels = rows.pivot(index=["disc", "condition"], columns="genotype", values="level")
         sheets[f"Prism {reporter}"] = levels.rename(columns=label).reset_index(allow_duplicates=True)
-    conditions = {disc: name or "no condition" for disc, name in analysis.conditions_by_disc.items()}
+
+    conditions = {disc: name or _NO_CONDITION for disc, name in analysis.conditions_by_disc.items()}
+    # The same columns on every sheet, the control first, so that one Prism template fits them all.
+    order = [name or _NO_CONDITION for name in list_conditions(analysis)]
     for names, values in measure_discs(analysis.compared, analysis.clones, analysis.coverage):
         if names["measure"] in _TITLES and len(values):
-            genotypes = " over ".join(label(names[key]) for key in ("genotype_b", "genotype") if key in names)
-            title = " ".join(filter(None, ["Prism", _TITLES[names["measure"]], names["reporter"], genotypes]))
             table = pd.DataFrame({"condition": values.index.map(conditions), "value": values.to_numpy()})
-            # A sheet's name cannot hold the slash of −/−, but can a division slash.
-            sheets[title.replace("/", "∕")] = as_columns(table, "condition", "value")
+            sheets[_title(names, analysis)] = as_columns(table, "condition", "value").reindex(columns=order)
     return sheets
+
+
+def _title(names: Mapping[str, Any], analysis: Analysis) -> str:
+    """Name a sheet. Where Excel would cut that short, genotypes go by number, and then the reporter too."""
+    genotypes = [names[key] for key in ("genotype_b", "genotype") if key in names]
+    named, numbered = (" over ".join(map(spell, genotypes)) for spell in (analysis.scheme.label, str))
+    reporter, start = names["reporter"], f"Prism {_TITLES[names['measure']]}"
+    titles = [" ".join(filter(None, [start, reporter, pair])) for pair in (named, numbered)]
+    if reporter:
+        titles.append(f"{start} #{analysis.roles.reporter.index(reporter) + 1} {numbered}")
+    # A sheet's name cannot hold the slash of −/−, but can a division slash.
+    return next(title for title in titles if len(title) <= _LONGEST_TITLE).replace("/", "∕")
