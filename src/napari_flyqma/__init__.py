@@ -1,6 +1,18 @@
 """Quantitative mosaic analysis: from a microscope file to a figure and a p value."""
 
-import lazy_loader
-
 __version__ = "0.1.0"
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+
+def __getattr__(name: str) -> object:
+    # Not even lazy_loader is imported before a name is used, since the command cannot catch Ctrl-C yet.
+    import lazy_loader
+
+    find, _, names = lazy_loader.attach_stub(__name__, __file__)
+    globals().update(__getattr__=find, __all__=names)
+    return names if name == "__all__" else find(name)
+
+
+def __dir__() -> list[str]:
+    from napari_flyqma import __all__
+
+    return __all__.copy()

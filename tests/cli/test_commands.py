@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -121,7 +122,8 @@ def test_out_overwrites_neither_an_input_nor_other_work(flyqma, analysed, tmp_pa
 
 
 def test_the_demo_without_a_display_says_where_its_report_is(flyqma, tmp_path, monkeypatch):
-    monkeypatch.setattr(sys, "platform", "linux")
+    # Only for this module: libraries choose their system calls by the platform too.
+    monkeypatch.setattr("napari_flyqma.cli.viewer.sys", SimpleNamespace(platform="linux"))
     for name in ("DISPLAY", "WAYLAND_DISPLAY"):
         monkeypatch.delenv(name, raising=False)
     status, out, _ = flyqma("demo", "--out", tmp_path)
@@ -138,3 +140,8 @@ def test_help_and_import_load_no_science():
         "print(sorted({'numpy', 'pandas', 'napari', 'qtpy'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_the_help_of_simulate_gives_each_kinds_default(flyqma):
+    text = " ".join(flyqma("simulate", "--help")[1].split())
+    assert "[default: 512 for a disc, 288 for a movie]" in text

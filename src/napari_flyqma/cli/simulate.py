@@ -1,11 +1,11 @@
 """`flyqma simulate`"""
 
-from collections import ChainMap
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from pydantic.fields import FieldInfo
 
 from napari_flyqma.cli.console import progress_bar
 from napari_flyqma.cli.options import given, with_settings
@@ -29,7 +29,20 @@ _SETTINGS: dict[Kind, type[Settings]] = {
 }
 
 
-@with_settings(ChainMap(*(_SETTINGS[kind].model_fields for kind in (Kind.DISC, Kind.CULTURE, Kind.MOVIE))))
+def _fields() -> dict[str, FieldInfo]:
+    """Gather the settings of all kinds. Where their defaults differ, the help gives each."""
+    fields = {}
+    for name in dict.fromkeys(name for each in _SETTINGS.values() for name in each.model_fields):
+        own = {kind: each.model_fields[name] for kind, each in _SETTINGS.items() if name in each.model_fields}
+        fields[name] = field = next(iter(own.values()))
+        if any(other.default != field.default for other in own.values()):
+            defaults = ", ".join(f"{other.default} for a {kind}" for kind, other in own.items())
+            described = f"{field.description}  [default: {defaults}]"
+            fields[name] = FieldInfo(annotation=field.annotation, default=None, description=described)
+    return fields
+
+
+@with_settings(_fields())
 def simulate(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")],
     kind: Annotated[list[Kind] | None, typer.Option(help="What to simulate; one of each by default.")] = None,
