@@ -1,6 +1,7 @@
 name: napari-flyqma
 display_name: Fly-QMA
-categories: [Annotation, Segmentation, Measurement, IO]
+visibility: public
+categories: [Annotation, Segmentation, Measurement, Image Processing, Simulation, Visualization, Dataset, IO]
 contributions:
   commands:
     - id: napari-flyqma.dock

@@ -25,9 +25,15 @@ jobs:
           - { os: ubuntu-latest, tox: py314-pyqt6 }
           - { os: ubuntu-latest, tox: py311-bare }
     steps:
-      - uses: actions/checkout@v4
-      - uses: astral-sh/setup-uv@v6
+      # A saved study knows its table by content, which Windows line ends would change.
+      - run: git config --global core.autocrlf false
+      - uses: actions/checkout@v5
+      - uses: astral-sh/setup-uv@v7
       - uses: pyvista/setup-headless-display-action@v4
         with:
           qt: true
-      - run: uvx --with tox-uv tox -e ${{ matrix.tox }}
+      # That action's own screen is narrower than the window that the tests open.
+      - if: runner.os == 'Linux'
+        run: xvfb-run -a -s '-screen 0 1600x1000x24' uvx --with tox-uv tox -e ${{ matrix.tox }}
+      - if: runner.os != 'Linux'
+        run: uvx --with tox-uv tox -e ${{ matrix.tox }}
