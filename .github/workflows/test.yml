@@ -25,8 +25,6 @@ jobs:
           - { os: ubuntu-latest, tox: py314-pyqt6 }
           - { os: ubuntu-latest, tox: py311-bare }
     steps:
-      # A saved study knows its table by content, which Windows line ends would change.
-      - run: git config --global core.autocrlf false
       - uses: actions/checkout@v5
       - uses: astral-sh/setup-uv@v7
       - uses: pyvista/setup-headless-display-action@v4
