@@ -130,7 +130,7 @@ def test_a_mask_with_unnamed_axes_keeps_their_order(tmp_path, shape):
 
 @pytest.mark.parametrize("scenes", [(0, 2), (3,), (1, 2)])
 def test_czi_scenes_of_a_subset(tmp_path, pixels, scenes):
-    from pylibCZIrw import czi
+    czi = pytest.importorskip("pylibCZIrw.czi")
 
     with czi.create_czi(str(tmp_path / "a.czi")) as file:
         for scene in scenes:
@@ -142,7 +142,7 @@ def test_czi_scenes_of_a_subset(tmp_path, pixels, scenes):
 
 
 def test_czi_colour_is_red_first(tmp_path, pixels):
-    from pylibCZIrw import czi
+    czi = pytest.importorskip("pylibCZIrw.czi")
 
     with czi.create_czi(str(tmp_path / "a.czi")) as file:
         file.write(np.dstack(pixels[0, ::-1, 0]))

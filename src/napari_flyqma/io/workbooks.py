@@ -79,14 +79,14 @@ def write_workbook(path: AnyPath, sheets: Mapping[str, pd.DataFrame]) -> None:
         book = xlsxwriter.Workbook(packed, {"in_memory": True, "use_zip64": True})
         # A fixed date makes the same tables the same file.
         book.set_properties({"created": datetime.datetime(2000, 1, 1)})
-        bold = book.add_format({"bold": True})
+        headers = {side: book.add_format({"bold": True, "align": side}) for side in ("left", "right")}
         taken = {"history"}  # Excel keeps this name for itself.
         for name, table in sheets.items():
             # xlsxwriter drops the columns that Excel has no room for.
             limits.refuse_past(table.shape[1], limits.COLUMNS, "columns", path)
             for start in range(0, max(len(table), 1), _SHEET_ROWS):
                 sheet = book.add_worksheet(_sheet_name(name, taken))
-                _fill(sheet, table.iloc[start : start + _SHEET_ROWS], bold)
+                _fill(sheet, table.iloc[start : start + _SHEET_ROWS], headers)
         book.close()
         temporary.write_bytes(packed.getbuffer())
 
@@ -101,11 +101,11 @@ def _sheet_name(wanted: str, taken: set[str]) -> str:
     return name
 
 
-def _fill(sheet: Any, table: pd.DataFrame, bold: Any) -> None:
+def _fill(sheet: Any, table: pd.DataFrame, headers: Mapping[str, Any]) -> None:
     sheet.freeze_panes(1, 0)
     for column, (name, values) in enumerate(table.items()):
         sheet.set_column(column, column, max(len(str(name)) + 2, 11))
-        sheet.write_string(0, column, str(name), bold)
+        sheet.write_string(0, column, str(name), headers["right" if values.dtype.kind in "iuf" else "left"])
         for row, (value, missing) in enumerate(zip(values.tolist(), values.isna(), strict=True), 1):
             if missing:
                 continue
