@@ -173,7 +173,8 @@ def test_a_lif_that_lists_other_files_is_not_followed(made, tmp_path):
 def test_zarr_chunks_in_folders_that_it_does_not_declare(tmp_path, pixels):
     attributes = {"multiscales": [{"version": "0.2", "datasets": [{"path": "0"}]}]}
     group = zarr.create_group(tmp_path / "a.zarr", zarr_format=2, attributes=attributes)
-    group.create_array("0", data=pixels, chunk_key_encoding={"name": "v2", "separator": "/"})
+    nested = {"name": "v2", "separator": "/"}
+    group.create_array("0", shape=pixels.shape, dtype=pixels.dtype, chunk_key_encoding=nested)[:] = pixels
     header = tmp_path / "a.zarr" / "0" / ".zarray"
     stated = json.loads(header.read_bytes())
     del stated["dimension_separator"]
