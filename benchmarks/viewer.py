@@ -3,13 +3,16 @@
     xvfb-run -a -s '-screen 0 1600x1000x24' python -m benchmarks.viewer
 
 Times are the processor time of the Qt thread, which other load on the machine disturbs least.
+Each column has a process of its own, so both include what is slow only the first time.
 """
 
+import multiprocessing
 import os
 import statistics
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -48,7 +51,7 @@ def write_plane(path, count, seed=0, frames=1):
 
 
 def start():
-    """Start napari and open the dock; return a user, and the milliseconds of each."""
+    """Start napari and open the dock; return a user, the milliseconds of each, and the longest hold after."""
     began = time.thread_time()
     import napari
     from qtpy.QtWidgets import QApplication
@@ -61,13 +64,18 @@ def start():
     open_dock(viewer)
     QApplication.processEvents()
     opened = time.thread_time()
-    from tests.plugin.user import User
+    from tests.plugin.user import SIZE, User
 
-    return User(viewer), 1000 * (started - began), 1000 * (opened - started)
+    viewer.window.resize(*SIZE)
+    for _ in range(3):
+        QApplication.processEvents()
+    users = []
+    loading = longest_hold(lambda: users.append(User(viewer)))
+    return users[0], 1000 * (started - began), 1000 * (opened - started), loading
 
 
-def longest_hold(user, action):
-    """Return the longest that the Qt thread was busy at a stretch, until an action's work is done."""
+def longest_hold(action):
+    """Return the longest that the Qt thread was busy at a stretch, during an action."""
     from qtpy.QtCore import QEvent, QObject, QTimer
 
     stretches, last = [], [time.thread_time()]
@@ -83,23 +91,40 @@ def longest_hold(user, action):
     timer.installEventFilter(ticker)
     timer.start(0)
     action()
-    user.wait()
     timer.stop()
     return 1000 * max(stretches)
 
 
-def napari_actions(viewer, labels):
-    """Yield the name of each call of napari's that the plugin cannot divide, and the call with no plugin."""
-    from napari.layers import Image, Labels, Shapes
+def napari_actions(user, labels):
+    """Yield the name of each call of napari's that the plugin cannot divide, and the call."""
+    from napari.layers import Image, Labels, Shapes, Tracks, Vectors
+    from qtpy.QtCore import QPointF
 
-    for layer in (Image(labels.astype(np.uint16)), Labels(labels), Shapes(ndim=2)):
-        yield f"adding one {type(layer).__name__} layer", partial(viewer.layers.append, layer)
-    yield "removing them", viewer.layers.clear
-    yield (
-        "adding three channels",
-        partial(viewer.add_image, np.array([labels] * 3, np.uint16), channel_axis=0),
+    layers, side, random = user.viewer.layers, len(labels), np.random.default_rng(0)
+    channels = np.array([labels] * 3, np.uint16)
+    places = random.uniform(0, side, (labels.max(), 2)) + random.normal(size=(3, labels.max(), 2))
+    add_channels = partial(user.viewer.add_image, channel_axis=0, rgb=False)
+    yield "Add three channels, as for a dropped file", partial(add_channels, channels)
+    layers.pop()
+    yield "Add one Image layer", partial(layers.append, Image(channels[0], blending="additive"))
+    yield "Add a Labels layer", partial(layers.append, Labels(labels))
+    region = Shapes(
+        [[(0, 0), (0, side), (side, 0)]], shape_type="polygon", text=["region 1"], face_color="#0000"
     )
-    viewer.layers.clear()
+    yield "Add a Shapes layer with a named polygon", partial(layers.append, region)
+    user.viewer.add_shapes().mode, user.place = "add_polyline", lambda point: QPointF(*point)
+    yield "Draw a line with its tool", partial(user.click_along, [(200, 200), (250, 300), (200, 400)])
+    yield "Remove a layer", layers.pop
+    lines = np.stack([places.reshape(-1, 2), random.normal(0, SPACING / 2, (3 * labels.max(), 2))], axis=1)
+    yield "Add a Vectors layer", partial(layers.append, Vectors(lines, vector_style="line"))
+    layers.pop()
+    yield "Add the three channels of a stack", partial(add_channels, np.stack([channels] * 3, axis=1))
+    del layers[:3]
+    t, track = np.indices(places.shape[:2]).reshape(2, -1)
+    tracks = Tracks(np.column_stack([track, t, places.reshape(-1, 2)]))
+    yield "Add a Tracks layer", partial(layers.append, tracks)
+    layers.pop()
+    yield "Close an empty dock", user.close_dock
 
 
 def disc_actions(user, path):
@@ -153,6 +178,9 @@ def study_actions(user, second, stack):
     yield "Switch to it", partial(user.key, "PgDown")
     yield "Analyse all", partial(user.press, header.analyse_all)
     yield "Switch back", partial(user.key, "PgUp")
+    user.press(user.tab("Curate").blind)
+    yield "Switch discs in blind mode", lambda: (user.key("PgDown"), user.key("PgUp"))
+    user.press(user.tab("Curate").blind)
     yield "Export the tables", partial(user.press, user.tab("Export").tables)
     user.tab("Channels")
     yield "Drop a stack in place of the study", partial(user.drop, stack)
@@ -198,52 +226,82 @@ def time_keys(user):
     }
 
 
-def measure(user, folder, count):
-    """Return the milliseconds of napari's repaints, of a key, and of each action's longest hold."""
+def holds(user, actions):
+    def hold(action):
+        user.wait()
+        return longest_hold(lambda: (action(), user.wait()))
 
-    def holds(actions, title="Longest hold:"):
-        return {f"{title} {name}": longest_hold(user, action) for name, action in actions}
+    return {name: hold(action) for name, action in actions}
 
-    viewer, (path, second, stack) = user.viewer, (folder / f"{count}{name}.ome.tif" for name in "abc")
+
+def measure_napari(folder, count):
+    """Return the longest hold of each of napari's calls, in a viewer whose dock is an empty widget."""
+    import napari
+    from qtpy.QtWidgets import QWidget
+
+    from tests.plugin.user import User
+
+    class Alone(User):
+        is_idle = True
+
+        def open_dock(self):
+            self.dock, self.bench = QWidget(), self
+            self.dock.setMinimumWidth(400)
+            self.viewer.window.add_dock_widget(self.dock, area="right")
+
+    user = Alone(napari.Viewer())
+    found = holds(user, napari_actions(user, write_plane(folder / "bare.ome.tif", count)))
+    user.viewer.close()
+    return {"Longest hold of napari alone": found}
+
+
+def measure(folder, count):
+    """Return the milliseconds of the start, napari's repaints, a key, and each action's longest hold."""
+    user, napari_start, dock, loading = start()
+    viewer, (path, second, stack) = user.viewer, (folder / f"{name}.ome.tif" for name in "abc")
     labels = write_plane(path, count)
     write_plane(second, count, seed=1)
     write_plane(stack, count, frames=3)
+    longest = {"Libraries loading behind the empty dock": loading} | holds(user, disc_actions(user, path))
+    user.tab("Curate")
+    nuclei = len(user.session.results.cells)
+    everything = statistics.median(milliseconds(user.canvas.grabFramebuffer) for _ in range(CLICKS))
+    keys = time_keys(user)
+    longest |= holds(user, edit_actions(user, len(labels)))
+    longest |= holds(user, study_actions(user, second, stack))
     bare = viewer.add_labels(labels)
     user.wait()
     repaint = statistics.median(
         milliseconds(lambda: (bare.refresh(), user.canvas.grabFramebuffer())) for _ in range(CLICKS)
     )
-    viewer.layers.clear()
-    user.wait()
-    own = holds(napari_actions(viewer, labels), "napari alone:")
-    first = holds(disc_actions(user, path))
-    user.tab("Curate")
-    nuclei = len(user.session.results.cells)
-    everything = statistics.median(milliseconds(user.canvas.grabFramebuffer) for _ in range(CLICKS))
-    return {
+    user.close_dock()
+    viewer.close()
+    times = {
         "Nuclei": nuclei,
+        "napari's start": napari_start,
+        "Opening the dock": dock,
         "napari repainting a bare Labels layer": repaint,
         "napari painting three channels and the overlay": everything,
         "The target for a hold: three of those": REPAINTS * everything,
-        **time_keys(user),
-        **own,
-        **first,
-        **holds(edit_actions(user, len(labels))),
-        **holds(study_actions(user, second, stack)),
     }
+    return {"Milliseconds": times | keys, "Longest hold": longest}
+
+
+def in_new_process(function, count):
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ |= {"XDG_CONFIG_HOME": folder, "XDG_DATA_HOME": folder}
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            return pool.submit(function, Path(folder), count).result()
 
 
 def main(counts=(2_000, 20_000)):
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ |= {"XDG_CONFIG_HOME": folder, "XDG_DATA_HOME": folder}
-        user, napari_start, dock = start()
-        print(f"napari starts in {napari_start:.0f} ms; the dock adds {dock / napari_start:.1%}.\n")
-        columns = [measure(user, Path(folder), count) for count in counts]
-        user.close_dock()
-        user.viewer.close()
-    print("| Milliseconds |" + " |" * len(counts) + "\n| --- |" + " ---: |" * len(counts))
-    for name in columns[0]:
-        print(f"| {name} | " + " | ".join(f"{column[name]:,.0f}" for column in columns) + " |")
+    columns = [in_new_process(measure, count) | in_new_process(measure_napari, count) for count in counts]
+    for title, names in columns[0].items():
+        print(f"| {title} | " + "".join(f"{count:,} nuclei | " for count in counts))
+        print("| --- |" + " ---: |" * len(counts))
+        for name in names:
+            print(f"| {name} | " + " | ".join(f"{column[title][name]:,.0f}" for column in columns) + " |")
+        print()
 
 
 if __name__ == "__main__":

@@ -132,24 +132,50 @@ def test_a_table_with_no_image(user, simulated, tmp_path):
         user.tab(title)
 
 
-def test_a_table_whose_positions_are_in_doubt(user, simulated, tmp_path):
-    cells, path = simulated.cells, tmp_path / "cells.csv"
+def write_doubtful(cells, path):
+    """Write a table with two pairs of positions, of which the dots' are 9 further on."""
     places = {
         f"{part} centroid {axis}": cells[axis] + shift
         for part, shift in (("cell", 0), ("dot", 9))
         for axis in "xy"
     }
-    cells[["marker"]].assign(**places).to_csv(path, index=False)
+    cells.drop(columns=["x", "y"]).assign(**places).to_csv(path, index=False)
+    return path
 
-    def choose():
-        if not (dialog := QApplication.activeModalWidget()):  # napari handles events while it opens a file
-            QTimer.singleShot(10, choose)
-            return
-        for choice, axis in zip(dialog.findChildren(QComboBox), "xy", strict=True):
-            choice.setCurrentText(f"dot centroid {axis}")
-        dialog.accept()
 
-    QTimer.singleShot(0, choose)
+def choose_dots(accept=True):
+    """Answer the dialog for positions, once it comes."""
+    if not (dialog := QApplication.activeModalWidget()):
+        QTimer.singleShot(10, lambda: choose_dots(accept))
+        return
+    for choice, axis in zip(dialog.findChildren(QComboBox), "xy", strict=True):
+        choice.setCurrentText(f"dot centroid {axis}")
+    dialog.done(accept)
+
+
+def test_added_and_tracked_tables_whose_positions_are_in_doubt(user, simulated, tmp_path, answer):
+    cells = simulated.cells[["x", "y", "marker"]]
+    cells.to_csv(tmp_path / "plain.csv", index=False)
+    user.drop(tmp_path / "plain.csv")
+    user.analyse(marker="marker")
+    answer([write_doubtful(cells[start:], tmp_path / f"{start}.csv") for start in (1, 2)])
+    for accept, discs in ((False, 1), (True, 3)):  # one answer does for both tables
+        choose_dots(accept)
+        user.press(user.tab("Discs").add_files)
+        assert len(user.session.now.discs) == discs
+    np.testing.assert_allclose(user.session.study.disc("2").measured["x"], cells["x"][2:] + 9)
+
+    movie = pd.concat([cells[["x", "y"]][:30].assign(t=t) for t in range(3)])
+    answer(write_doubtful(movie, tmp_path / "movie.csv"))
+    choose_dots()
+    user.press(user.tab("Track").open)
+    np.testing.assert_allclose(user.session.study.detections["x"], movie["x"] + 9)
+
+
+def test_a_table_whose_positions_are_in_doubt(user, simulated, tmp_path):
+    cells = simulated.cells
+    path = write_doubtful(cells[["x", "y", "marker"]], tmp_path / "cells.csv")
+    choose_dots()
     user.drop(path)
     user.analyse(marker="marker")
     np.testing.assert_allclose(user.session.results.cells["x"], cells["x"] + 9)

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
+from qtpy.QtCore import QEvent, QObject
+from qtpy.QtWidgets import QAbstractButton
 from typer.testing import CliRunner
 
 import napari_flyqma as fq
@@ -64,6 +66,40 @@ def test_roles_are_remembered_and_a_dropped_image_finds_its_study(analysed, imag
         user.drop(image)
         assert user.session.results.cells["genotype_manual"].count() == 1
         assert len([layer for layer in user.viewer.layers if layer.visible]) == 4
+
+
+class Clicks(QObject):
+    """Counts the presses of the mouse's buttons and of keys on the widgets that it watches."""
+
+    count = 0
+
+    def eventFilter(self, _, event):  # noqa: N802
+        if event.type() in (QEvent.Type.MouseButtonPress, QEvent.Type.KeyPress):
+            self.count += 1
+        return False
+
+
+@pytest.mark.parametrize(("region", "most"), [(False, 1), (True, 5)])
+def test_the_clicks_from_a_like_file_to_its_comparison(analysed, image, tmp_path, region, most):
+    user, clicks = analysed, Clicks()
+    user.drop(shutil.copy(image, tmp_path / "like.ome.tif"))
+    assert "×" not in texts(user).replace("288 × 288", "")
+    for widget in (user.canvas, *user.dock.findChildren(QAbstractButton)):
+        widget.installEventFilter(clicks)
+    user.press(user.dock.header.analyse)
+    if region:
+        include = user.tab("Region").include
+        include.installEventFilter(clicks)
+        user.press(include)
+        user.drag(loop((144, 144), 125, 16))
+        user.tab("Compare")
+    assert clicks.count == most
+    assert user.dock.current == "Compare"
+    assert user.session.results.cells["in_region"].all() != region
+    folds = user.session.analysis.comparison["fold_change"].dropna()
+    assert len(folds)
+    assert all(f"×{ratio(fold)}" in texts(user) for fold in folds)
+    assert user.dock.panel("Compare").plots.canvas.picture
 
 
 @pytest.mark.parametrize("way", ["a layer a channel", "one array", "napari's reader", "a file a channel"])

@@ -10,12 +10,13 @@ from qtpy.QtWidgets import QAbstractButton, QApplication, QLabel, QScrollArea, Q
 
 from napari_flyqma.plugin.launch import open_dock
 
+SIZE = 1366, 768
 LEFT, NO_BUTTON = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
 PLAIN, SHIFT, CTRL = (getattr(Qt.KeyboardModifier, f"{name}Modifier") for name in ("No", "Shift", "Control"))
 
 
 class User:
-    def __init__(self, viewer, size=(1366, 768)):
+    def __init__(self, viewer, size=SIZE):
         self.viewer = viewer
         viewer.window.resize(*size)
         self.open_dock()

@@ -21,7 +21,6 @@ class Curator(QObject):
         super().__init__()
         self._session, self._centre_on = session, centre_on
         self.visited: list[Cell] = []
-        self._queue: tuple[object, bool, list[Cell]] = (None, False, [])
 
     # Genotypes
 
@@ -96,11 +95,10 @@ class Curator(QObject):
         session = self._session
         if session.last_cells is None or not session.disc:
             raise NotYetError("There are no genotypes to review yet.")
-        if self._queue[0] is not session.last_cells or self._queue[1] != session.blind:
-            order = curation.review_order(session.last_cells, blind=session.blind)
-            self._queue = session.last_cells, session.blind, order
+        order = curation.review_order(session.last_cells, blind=session.blind)
         done = {*self.visited, *session.disc.marked}
-        if cell := next((cell for cell in self._queue[2] if cell not in done), None):
+        cells = ((int(t), int(label)) for t, label in order)
+        if cell := next((cell for cell in cells if cell not in done), None):
             self.visited.append(cell)
             self._show(cell)
         else:

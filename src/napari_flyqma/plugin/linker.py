@@ -64,16 +64,15 @@ class Linker:
         else:
             session.analyse(segment_only=True)
 
-    def open(self, path: Path, axes: str | None = None) -> None:
-        """Track a file in the study that goes beside it."""
+    def open(self, path: Path, axes: str | None = None, positions: tuple[str, str] | None = None) -> None:
+        """Track a file in the study that goes beside it. `positions` are a table's x and y columns."""
         session = self._session
         image = session.image if session.image and path in session.image.paths else None
         recipe = session.recipe if image else Recipe()
         recipe = recipe.replace(segmentation=session.segmentation or recipe.segmentation).with_options(
             axes=axes
         )
-
-        x, y = image.positions if image else (None, None)
+        x, y = positions or (image.positions if image else (None, None))
 
         def work(_: Job) -> Path:
             movies, failures = find_movies([path], recipe, x=x, y=y)

@@ -56,15 +56,26 @@ class Preloader(QObject):
 
     def _load(self) -> None:
         if self._is_empty:
-            self._session.worker.start(_LANE, _import_all, lambda _: self._is_empty and gc.freeze())
+            self._session.worker.start(_LANE, self._import_all, lambda _: self._freeze())
+
+    def _freeze(self) -> None:
+        if self._is_empty:
+            gc.freeze()
+
+    def _import_all(self, job: Job) -> None:
+        for name in _MODULES:
+            job(name, 0)
+            import_module(name)
+            job.post(self._freeze)
+        _warm_up()
 
 
-def _import_all(job: Job) -> None:
-    for name in _MODULES:
-        job(name, 0)
-        import_module(name)
+def _warm_up() -> None:
+    """Make the first calls to libraries that put off part of their loading until then."""
     import dask.base
     import numba
+    from vispy.visuals.line.dash_atlas import DashAtlas
 
     dask.base.get_scheduler()  # it imports the distributed one, to look for a cluster
     numba.njit(lambda: None)()  # its first call loads its tables of types
+    DashAtlas()  # it keeps its patterns, which the first Labels or Shapes layer would wait for

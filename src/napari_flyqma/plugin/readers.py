@@ -1,7 +1,6 @@
 """napari's readers: images, tables of cells, studies, and work that other tools saved."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +11,9 @@ from napari.utils.notifications import show_warning
 from napari_flyqma.io.images import image_name, is_image, list_series
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.plugin.launch import find_dock, open_later
-from napari_flyqma.plugin.layers.channels import TAG, LayerData, Tag, calibration, channel_layers
+from napari_flyqma.plugin.layers.channels import TAG, LayerData, Tag, channel_layers, stack_settings
 from napari_flyqma.plugin.layers.placement import squeezed
+from napari_flyqma.plugin.layers.units import lend_units
 from napari_flyqma.study.storage import folders
 from napari_flyqma.study.viewing.opened import Opened, is_mask_name, open_files
 
@@ -28,15 +28,15 @@ def get_reader(path: str | Sequence[str]) -> Reader | None:
     """Return the reader for a path, or None if it is none of ours. Several paths are a file a channel."""
     paths = _paths(path)
     if all(map(is_image, paths)):
-        return _welcomed(read_images)
+        return _in_units_on_show(read_images)
     if len(paths) > 1:
         return None
     from napari_flyqma.io.saved_work import is_saved_work
     from napari_flyqma.io.tables import TABLE_SUFFIXES
 
     if folders.is_study(paths[0]) or is_saved_work(paths[0]):
-        return _welcomed(read_study)
-    return _welcomed(read_cell_table) if paths[0].suffix.lower() in TABLE_SUFFIXES else None
+        return _in_units_on_show(read_study)
+    return _in_units_on_show(read_cell_table) if paths[0].suffix.lower() in TABLE_SUFFIXES else None
 
 
 def read_images(path: str | Sequence[str]) -> list[LayerData]:
@@ -56,7 +56,9 @@ def read_images(path: str | Sequence[str]) -> list[LayerData]:
             refusals.append(f"{paths[0].name} has {len(found)} series. Analyse lists them all as discs.")
             break
         if len(stack.channels) == 1 and stack.data.dtype.kind in "iub" and is_mask_name(image_name(paths[0])):
-            layers.append((squeezed(stack.data[:, 0]), {"name": stack.name, **calibration(stack)}, "labels"))
+            layers.append(
+                (squeezed(stack.data[:, 0]), {"name": stack.name, **stack_settings(stack)}, "labels")
+            )
             continue
         image = Opened(
             stack.name, tuple(stack.channels), stack, (paths[0].resolve(),), series.index, None, series.axes
@@ -75,13 +77,14 @@ def read_cell_table(path: str | Sequence[str]) -> list[LayerData]:
     """Give a point a cell, with the table's columns as its features."""
     from napari_flyqma.io.tables import read_cells
     from napari_flyqma.study.inputs.sources import table_sources
+    from napari_flyqma.study.viewing.positions import position_candidates
 
     file = _paths(path)[0]
     positions: tuple[str | None, str | None] = (None, None)
     try:
         table = read_cells(file)
     except InputError:
-        if not (candidates := _position_candidates(file)):
+        if napari.current_viewer() is None or not (candidates := position_candidates(file)):
             raise
         if folders.is_study(folder := folders.folder_for(file)):  # they were chosen when it was made
             return read_study(str(folder))
@@ -120,28 +123,16 @@ def read_study(path: str | Sequence[str]) -> list[LayerData]:
     return _NO_LAYERS
 
 
-def _welcomed(read: Reader) -> Reader:
-    """Let the dock, if it is open, prepare a reader's layers to take the place of those on show."""
+def _in_units_on_show(read: Reader) -> Reader:
+    """Prepare a reader's layers to take the place of others, if the dock is there to see to that."""
 
     def reader(path: Any) -> list[LayerData]:
         layers, dock = read(path), find_dock()
-        return dock.bench.images.welcome(layers) if dock is not None and layers is not _NO_LAYERS else layers
+        return (
+            layers if dock is None or layers is _NO_LAYERS else lend_units(layers, dock.viewer.layers.units)
+        )
 
     return reader
-
-
-def _position_candidates(file: Path) -> list[str]:
-    """Return a table's columns of numbers, if choosing x and y among them is all that it needs."""
-    from napari_flyqma.io.positions import add_positions
-    from napari_flyqma.io.tables import read_table
-
-    table = read_table(file)
-    names = [str(name) for name in table.select_dtypes("number")]
-    if len(names) >= 2 and napari.current_viewer() is not None:
-        with suppress(InputError):
-            add_positions(table, *names[:2])
-            return names
-    return []
 
 
 def _paths(path: str | Sequence[str]) -> list[Path]:

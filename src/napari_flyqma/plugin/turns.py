@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
-from qtpy.QtCore import QEvent, QTimer
+from qtpy.QtCore import QEvent, QObject, QTimer
 from qtpy.QtWidgets import QApplication, QMainWindow
 
 from napari_flyqma.plugin.messages import report
@@ -19,20 +19,23 @@ _QUICK = 0.005
 _PAUSE = 1
 
 
-class Turns:
+class Turns(QObject):
     """Takes steps in the order in which they were given, so each piece of work ends before the next begins.
 
     What a slow step has changed is painted in a turn of its own, since that takes about as long again.
     """
 
     def __init__(self) -> None:
+        super().__init__()
         self._waiting: deque[Steps] = deque()
+        self._owes_paint = False
         self.is_idle = True
 
     def run(self, steps: Steps) -> None:
         self._waiting.append(steps)
         if self.is_idle:
-            self._go_on()
+            self.is_idle = False
+            _after_pause(self._take_steps)
 
     def later(self, action: Callable[[], object]) -> None:
         """Run work that has a single step."""
@@ -43,10 +46,9 @@ class Turns:
 
         self.run(steps())
 
-    def _go_on(self) -> None:
-        self.is_idle = not self._waiting
-        if self._waiting:
-            _after_pause(self._take_steps)
+    def eventFilter(self, _: Any, event: Any) -> bool:  # noqa: N802
+        """Keep a window from painting of its own accord. Qt remembers what is to be painted."""
+        return bool(event.type() == QEvent.Type.UpdateRequest)
 
     def _take_steps(self) -> None:
         end = time.perf_counter() + _QUICK
@@ -59,16 +61,28 @@ class Turns:
                 self._waiting.popleft()
                 report(error)
             if time.perf_counter() > end:
-                for window in _windows():
-                    QApplication.removePostedEvents(window, QEvent.Type.UpdateRequest)
+                self._hold_paints()
                 _after_pause(self._paint)
                 return
-        self._go_on()
+        self.is_idle = True
+        if self._owes_paint:
+            self._let_paint(QApplication.postEvent)
 
     def _paint(self) -> None:
+        self._let_paint(QApplication.sendEvent)
+        self._hold_paints()  # napari often asks for another at once
+        _after_pause(self._take_steps)
+
+    def _hold_paints(self) -> None:
+        self._owes_paint = True
         for window in _windows():
-            QApplication.sendEvent(window, QEvent(QEvent.Type.UpdateRequest))
-        self._go_on()
+            window.installEventFilter(self)
+
+    def _let_paint(self, deliver: Callable[[Any, QEvent], object]) -> None:
+        self._owes_paint = False
+        for window in _windows():
+            window.removeEventFilter(self)
+            deliver(window, QEvent(QEvent.Type.UpdateRequest))
 
 
 def _after_pause(action: Callable[[], None]) -> None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from qtpy.QtCore import QObject, Signal
 
+from napari_flyqma.plugin.layers.arrivals import Arrivals
 from napari_flyqma.plugin.layers.graphics import switch_off_vertex_arrays
 from napari_flyqma.plugin.layers.images import ImageLayers
 from napari_flyqma.plugin.messages import guarded
@@ -28,13 +29,14 @@ class Workbench(QObject):
         self.viewer = viewer
         self.session = Session()
         self.images = ImageLayers(viewer, self.session)
+        self.arrivals = Arrivals(viewer, self.session, self.images)
         self._views: Views | None = None
         self.is_open = True
         self._is_due = False
         self.preloader = Preloader(viewer, self.session, self)
         viewer.layers.events.removed.connect(switch_off_vertex_arrays)
         self.session.changed.connect(guarded(self._sync))
-        self.images.listed.connect(self.changed)
+        self.arrivals.noticed.connect(self.changed)
 
     @property
     def views(self) -> Views:
@@ -49,17 +51,18 @@ class Workbench(QObject):
     @property
     def is_idle(self) -> bool:
         """Whether all that was set going has arrived."""
-        drawn = (self._views.regions, self._views.furrow) if self._views else ()
-        is_settled = all(part.is_settled for part in (self.preloader, self.images, *drawn))
+        drawn: tuple[Any, ...] = (self._views.regions, self._views.furrow) if self._views else ()
+        is_settled = all(part.is_settled for part in (self.preloader, self.arrivals, *drawn))
         return self.session.is_idle and is_settled
 
     def close(self) -> None:
         """Take the study's layers and keys out of the viewer, since nothing would save edits to them."""
         if self.is_open:
             self.abandon()
-            self.images.close()
+            self.arrivals.close()
             if self._views:
                 self._views.close()
+            self.session.turns.run(self.images.close())
 
     def abandon(self) -> None:
         """Stop all work and let go of the study, touching no widget: the window may be gone."""

@@ -47,8 +47,8 @@ def frame_shape(stack: Stack) -> tuple[int, ...]:
     return stack.data.shape[0], *stack.data.shape[2:]
 
 
-def calibration(stack: Stack) -> dict[str, Any]:
-    """Return a layer's `scale`, `units` and `axis_labels` for a stack."""
+def stack_settings(stack: Stack) -> dict[str, Any]:
+    """Return what any layer of a stack's pixels needs."""
     axes = kept_axes(frame_shape(stack))
     depth, height, width = stack.pixel_size
     sizes = (None, depth or width, height or width, width)
@@ -56,6 +56,8 @@ def calibration(stack: Stack) -> dict[str, Any]:
         "scale": tuple(sizes[axis] or 1.0 for axis in axes),
         "units": tuple("µm" if sizes[axis] else "pixel" for axis in axes),
         "axis_labels": tuple(AXIS_LABELS[axis] for axis in axes),
+        # napari's cache joins every dask computation in the process, and fails if two threads use it.
+        "cache": False,
     }
 
 
@@ -75,7 +77,7 @@ def channel_layers(image: Opened, *, visible: bool = True) -> list[LayerData]:
                 "visible": visible,
                 "rgb": False,
                 "metadata": {TAG: Tag(image, index)},
-                **calibration(stack),
+                **stack_settings(stack),
             },
             "image",
         )

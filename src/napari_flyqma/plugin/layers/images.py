@@ -1,44 +1,28 @@
-"""Keeps the layers of the session's image on show, and turns the session to an image that is dropped."""
+"""Keeps the layers of the session's image on show, and those of other images out of the way."""
 
 from __future__ import annotations
 
-from collections.abc import Generator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from napari.layers import Labels, Layer
 from qtpy.QtCore import QObject, Signal
 
-from napari_flyqma.plugin.layers import listed
+from napari_flyqma.plugin.layers import listed, matching
 from napari_flyqma.plugin.layers.aside import Aside
-from napari_flyqma.plugin.layers.channels import (
-    TAG,
-    LayerData,
-    Tag,
-    channel_layers,
-    contrast_limits,
-    frame_shape,
-)
-from napari_flyqma.plugin.layers.placement import kept_axes, lend_units, restore_units
+from napari_flyqma.plugin.layers.channels import TAG, Tag, channel_layers, contrast_limits
+from napari_flyqma.plugin.layers.units import restore_units
 from napari_flyqma.plugin.session import Session
 from napari_flyqma.plugin.turns import Steps
-from napari_flyqma.plugin.worker import make_timer
 
 if TYPE_CHECKING:
     from napari_flyqma.plugin.layers.finding import Finder, Group
     from napari_flyqma.study.viewing.opened import Opened
 
-# Milliseconds to wait for the other layers of one drop.
-_SETTLE = 50
 _MOVES = ("scale", "translate", "rotate", "affine", "units")
 
 
 class ImageLayers(QObject):
     """`groups` are the viewer's images. `channels` are the layers of the one on show, by channel number."""
 
-    #: Sent when `groups` change.
-    listed = Signal()
     #: Sent when `reference` is another layer, or is moved or scaled.
     moved = Signal()
 
@@ -49,94 +33,43 @@ class ImageLayers(QObject):
         self.channels: dict[int, Any] = {}
         #: The layer that all others lie over; None for a table, or until an image is split into channels.
         self.reference: Any = None
+        #: The layers that are no longer news to the dock.
+        self.seen: set[Any] = set()
+        self.aside = Aside(viewer)
         self._finder: Finder | None = None
         self._shown: tuple[Opened | None, bool] = (None, False)
         self._withheld: list[Any] = []
-        self._aside = Aside(viewer)
-        self._masks: set[object] = set()
-        self._seen: set[Any] = set()
-        self._timer = make_timer(lambda: session.turns.run(self._notice()), self)
-        self._is_open = True
         session.analysed.connect(lambda: session.turns.run(self._restore()))
-        viewer.layers.events.inserted.connect(self._on_layers)
-        viewer.layers.events.removed.connect(self._on_layers)
-        if len(viewer.layers):
-            self._timer.start(_SETTLE)
 
-    @property
-    def is_settled(self) -> bool:
-        return not self._timer.isActive()
-
-    def close(self) -> None:
-        self._timer.stop()
-        self._viewer.layers.events.inserted.disconnect(self._on_layers)
-        self._viewer.layers.events.removed.disconnect(self._on_layers)
-        self._is_open = False
-        self._session.turns.run(self._give_back())
-
-    def _give_back(self) -> Steps:
+    def close(self) -> Steps:
+        """Give back the layers that could not be opened again."""
         yield from self._withhold([])
         yield from self._bring_back(
-            [each for each in self._aside.layers if not each.metadata[TAG].image.paths]
+            [each for each in self.aside.layers if not each.metadata[TAG].image.paths]
         )
         self._refer_to(None)
 
-    def _notice(self) -> Steps:
-        """Look at the layers. An image from a file takes over; any other only where no study is open."""
-        if not self._is_open:
-            return
-        self._timer.stop()
-        self._aside.forget_reopened()
-        if not (self._viewer.layers or self._session.study):  # the user has emptied the viewer
-            self._aside.layers = []
-        self._find()
-        session = self._session
-        new = [group for group in self.groups if not self._seen.issuperset(group.layers)]
-        self._seen = {layer for group in self.groups for layer in group.layers}
-        wanted = [
-            group.image
-            for group in new
-            if any(layer.visible for layer in group.layers)
-            and (group.image.paths or group.image.recipe or not session.study)
-        ]
-        yield
-        if wanted:
-            if session.image and wanted[-1].is_same(session.image):  # dropped again: the new layers take over
-                wanted[-1].recipe, self._shown = session.image.recipe, (None, False)
-                session.changed.emit()
-            session.show_image(wanted[-1])
-        elif session.image and not session.study and not self._layers_of(session.image):
-            present = [group.image for group in self.groups if group.layers[0] not in self._aside.layers]
-            session.show_image(present[-1] if present else None)
-        self._take_mask()
-        self.listed.emit()
+    def find(self) -> None:
+        """Bring `groups` up to date."""
+        from napari_flyqma.plugin.layers.finding import Finder
 
-    def add(self, layers: list[LayerData]) -> None:
-        """Put a new image's layers in the viewer, and turn to it."""
+        self._finder = self._finder or Finder()
+        self.groups = self._finder.find([*self.aside.layers, *self._viewer.layers, *self._withheld])
 
-        def steps() -> Steps:
-            yield from self._insert_new(self.welcome(layers))
-            yield from self._notice()
+    def layers_of(self, image: Opened | None) -> list[Any]:
+        own = (group.layers for group in reversed(self.groups) if group.image.is_same(image))
+        return list(next(own, ()))
 
-        self._session.turns.run(steps())
-
-    def welcome(self, layers: list[LayerData]) -> list[LayerData]:
-        """Give a new image the units of the layers that it is about to replace, until those are gone.
-
-        napari warns as soon as it has layers both in pixels and in micrometres.
-        """
-        present = self._viewer.layers.units or ()
-        return [
-            (data, lend_units(settings, present) if TAG in settings.get("metadata", ()) else settings, kind)
-            for data, settings, kind in layers
-        ]
+    def forget_shown(self) -> None:
+        """Have the next `sync` look afresh for the image's layers."""
+        self._shown = (None, False)
 
     def retag(self, old: Opened, new: Opened) -> Steps:
         """Show an image that has no study yet as it was read with other axes."""
-        layers = self._layers_of(old)
+        layers = self.layers_of(old)
         if old.paths:
             yield from listed.remove(self._viewer, layers)
-            yield from self._insert_new(channel_layers(new))
+            yield from listed.create(self._viewer, channel_layers(new))
         else:
             for layer in layers:
                 layer.metadata[TAG] = Tag(new, None, borrowed=True)
@@ -145,177 +78,127 @@ class ImageLayers(QObject):
 
     def sync(self) -> Steps:
         session = self._session
-        shown = (session.image, session.study is not None)
+        image, in_study = shown = (session.image, session.study is not None)
         is_table = session.disc is not None and not session.disc.record.files
-        if shown != self._shown and (session.image or is_table or session.problem or not session.disc):
-            (before, _), self._shown = self._shown, shown
-            yield from self._withhold([])
-            yield from self._switch(before, *shown)
+        if shown != self._shown and (image or is_table or session.problem or not session.disc):
+            (before, was_in_study), self._shown, extent = self._shown, shown, self._extent
+            self.find()
+            if image and in_study and self._can_take_over(image):
+                yield from matching.refill(list(self.channels.values()), image)
+            else:
+                for _ in self._switch(before, image, in_study):
+                    if not session.blind:  # a pause would show the reporter
+                        yield
+            self.find()
+            is_other = not (image and image.is_same(before)) and (before or was_in_study or in_study)
+            if is_other and (image or in_study) and (self._extent != extent or not self.channels):
+                self._fit_view()
         if session.blind or self._withheld:
             reporters = [session.channels.index(name) for name in session.roles.reporter]
-            mixed = [layer for layer in self._layers_of(session.image) if layer not in self.channels.values()]
+            mixed = [layer for layer in self.layers_of(session.image) if layer not in self.channels.values()]
             secret = [layer for index, layer in self.channels.items() if index in reporters]
             yield from self._withhold([*secret, *mixed] if session.blind else [])
 
-    def _take_mask(self) -> None:
-        """Let a file `NAME_mask` that was opened with a new image stand for its nuclei, as in a folder."""
-        session, image = self._session, self._session.image
-        if not (image and image.stack and image.paths) or session.study or image.existing_study():
-            return
-        from napari_flyqma.io.images import image_name
-        from napari_flyqma.study.viewing.opened import is_mask_of
-
-        for layer in self._viewer.layers:
-            is_new = isinstance(layer, Labels) and layer.source.path and layer.unique_id not in self._masks
-            if is_new and is_mask_of(image_name(Path(layer.source.path)), image_name(image.paths[0])):
-                self._masks.add(layer.unique_id)
-                session.mask, layer.visible = layer.data[0] if layer.multiscale else layer.data, False
-
-    def _restore(self) -> Steps:
-        """Put back the channels that the user has deleted."""
-        for layer in self.channels.values():
-            if layer not in self._viewer.layers and layer not in self._withheld:
-                self._seen.add(layer)
-                yield from listed.insert(self._viewer, layer)
-
-    def _on_layers(self) -> None:
-        self._timer.start(_SETTLE)
-
-    def _find(self) -> None:
-        from napari_flyqma.plugin.layers.finding import Finder
-
-        self._finder = self._finder or Finder()
-        self.groups = self._finder.find([*self._aside.layers, *self._viewer.layers, *self._withheld])
-
-    def _layers_of(self, image: Opened | None) -> list[Any]:
-        own = (group.layers for group in reversed(self.groups) if group.image.is_same(image))
-        return list(next(own, ()))
+    def _can_take_over(self, image: Opened) -> bool:
+        """Tell whether the channels on show are another disc's, and will do for this one."""
+        layers, present = list(self.channels.values()), [*self._viewer.layers, *self._withheld]
+        are_spare = all(layer in present and self._is_spare(layer) for layer in layers)
+        return are_spare and not self.layers_of(image) and matching.can_show(layers, image)
 
     def _switch(self, before: Opened | None, image: Opened | None, in_study: bool) -> Steps:
-        self._find()
-        layers, extent = self._layers_of(image), self._extent
-        has_disc = bool(image and image.stack and in_study)
-        takes_over = (image or in_study) and not (image and image.is_same(before) and not in_study)
-        # Another disc of the study is a click away, so its layers can be used again, or go.
-        spare = [layer for layer in self._viewer.layers if self._is_spare(layer) and layer not in layers]
-        reused = [layer for layer in self.channels.values() if has_disc and layer in spare]
-        if in_study and not has_disc:
-            yield from listed.remove(self._viewer, spare)
+        yield from self._withhold([])
+        layers = self.layers_of(image)
+        others = [layer for group in self.groups for layer in group.layers if layer not in layers]
+        others = [layer for layer in others if layer in self.seen]  # one just dropped has yet to be noticed
+        takes_over = in_study or (image and not image.is_same(before))
+        if in_study:
+            yield from listed.remove(self._viewer, filter(self._is_spare, others))
         if takes_over:
             paths = image.paths if image and image.paths else None  # a file's other series stay
-            others = [layer for each in self.groups if each.image.paths != paths for layer in each.layers]
-            yield from self._aside.make_room(layers, [each for each in others if each not in layers + reused])
+            series = [layer for group in self.groups if group.image.paths == paths for layer in group.layers]
+            yield from self.aside.make_room(layers, [layer for layer in others if layer not in series])
         yield from self._bring_back(layers)
-        if image and has_disc:
-            layers = yield from self._adopt(image, layers, reused)
-        fits = image is not None and self._are_channels(image, layers)
-        self.channels = {self._channel(layer, layers): layer for layer in layers} if fits else {}
-        self._find()
-        self._seen.update(layers)
+        if image and image.stack and in_study:
+            yield from self._adopt(image, layers)
+            layers = [layer for layer in self._viewer.layers if matching.is_channel_of(layer, image)]
+        fits = image is not None and matching.are_channels(layers, image)
+        self.channels = matching.by_channel(layers, image) if image and fits else {}
+        self.seen.update(layers)
         for layer in self._viewer.layers:
             restore_units(layer)
         self._refer_to(next(iter(self.channels.values()), None))
         yield
         if takes_over:
+            self.find()
             yield from self._reveal(image, layers)
-        if takes_over and (self._extent != extent or not self.channels):
-            self._fit_view()
+
+    def _adopt(self, image: Opened, layers: list[Any]) -> Steps:
+        """Give a study's disc a layer a channel: those that are open if they fit, else new ones."""
+        split = [each for each in layers if TAG in each.metadata and each.metadata[TAG].channel is not None]
+        kept = next((each for each in (layers, split) if matching.are_channels(each, image)), [])
+        for number, layer in matching.by_channel(kept, image).items():
+            borrowed = layer.metadata[TAG].borrowed if TAG in layer.metadata else True
+            layer.metadata[TAG] = Tag(image, number, borrowed)
+        rest = [layer for layer in layers if layer not in kept]
+        on_disk = [layer for layer in rest if layer.source.path or self._is_spare(layer)]
+        for layer in rest:
+            layer.metadata[TAG] = Tag(image, None, borrowed=True)
+        yield from listed.remove(self._viewer, on_disk)
+        if not kept:
+            yield from listed.create(self._viewer, channel_layers(image))
+
+    def _bring_back(self, layers: list[Any]) -> Steps:
+        for layer in self.aside.take(layers):
+            restore_units(layer)
+            yield from listed.insert(self._viewer, layer)
+
+    def _restore(self) -> Steps:
+        """Put back the channels that the user has deleted."""
+        for layer in self.channels.values():
+            if layer not in self._withheld:
+                self.seen.add(layer)
+                yield from listed.insert(self._viewer, layer)
+
+    def _reveal(self, image: Opened | None, layers: list[Any]) -> Steps:
+        """Show an image's layers if all are hidden, and hide the other images."""
+        if not any(layer.visible for layer in layers):
+            for index, layer in self.channels.items():
+                if image and image.stack and TAG in layer.metadata and not layer.metadata[TAG].borrowed:
+                    layer.contrast_limits = contrast_limits(image.stack)[index]
+            for layer in layers:
+                layer.visible = True
+                yield
+        for layer in list(self._viewer.layers):
+            if layer in self.seen and layer not in layers and layer.visible:
+                layer.visible = False
+                yield
+        if layers:  # the sliders may be where another image left them, past the end of this one
+            dims, (first, last) = self._viewer.dims, layers[0].extent.world
+            for axis in range(-min(len(first), dims.ndim), -2):
+                if not first[axis] <= dims.point[axis] <= last[axis]:
+                    dims.set_point(axis, first[axis])
+
+    def _withhold(self, layers: list[Any]) -> Steps:
+        """Take layers out of the list, since a hidden one still shows in its thumbnail."""
+        back = [layer for layer in self._withheld if layer not in layers]
+        self._withheld = [each for each in layers if each in self._viewer.layers or each in self._withheld]
+        for layer in back:
+            yield from listed.insert(self._viewer, layer)
+        yield from listed.remove(self._viewer, layers)
 
     @property
     def _extent(self) -> list[Any]:
         """The corners of the image on show. A view that suits one suits another with the same."""
         return [] if self.reference is None else list(self.reference.extent.world[:, -2:].flat)
 
-    def _bring_back(self, layers: list[Any]) -> Steps:
-        for layer in self._aside.take(layers):
-            restore_units(layer)
-            yield from listed.insert(self._viewer, layer)
-
-    def _reveal(self, image: Opened | None, layers: list[Any]) -> Steps:
-        if image and image.stack and not any(layer.visible for layer in layers):
-            for index, layer in self.channels.items():
-                if TAG in layer.metadata and not layer.metadata[TAG].borrowed:
-                    layer.contrast_limits = contrast_limits(image.stack)[index]
-        if not any(layer.visible for layer in layers):
-            for layer in layers:
-                layer.visible = True
-                yield
-        for layer in (layer for group in self.groups for layer in group.layers):
-            if layer not in layers and layer.visible and layer in self._viewer.layers:
-                layer.visible = False
-                yield
-        if layers:  # the sliders may be where another image left them, past the end of this one
-            dims, (first, last) = self._viewer.dims, layers[0].extent.world
-            for axis in range(-len(first), -2):
-                if not first[axis] <= dims.point[axis] <= last[axis]:
-                    dims.set_point(axis, first[axis])
-
-    def _adopt(self, image: Opened, layers: list[Any], spare: list[Any]) -> Generator[None, None, list[Any]]:
-        """Return a layer a channel for a study's disc: those that are open if they fit, else new ones."""
-        split = [
-            layer for layer in layers if TAG in layer.metadata and layer.metadata[TAG].channel is not None
-        ]
-        if self._are_channels(image, kept := layers if self._are_channels(image, layers) else split):
-            numbers = [self._channel(layer, kept) for layer in kept]
-            for number, layer in zip(numbers, kept, strict=True):
-                borrowed = layer.metadata[TAG].borrowed if TAG in layer.metadata else True
-                layer.metadata[TAG] = Tag(image, number, borrowed)
-        else:
-            kept = []
-        gone = [
-            layer for layer in layers if layer not in kept and (layer.source.path or self._is_spare(layer))
-        ]
-        for layer in layers:  # the file of each that goes has the same pixels; the others are the user's
-            if layer not in kept + gone:
-                layer.metadata[TAG] = Tag(image, None, borrowed=True)
-        if not kept and _can_show(spare, image):
-            kept, spare = spare, []
-            yield from _refill(kept, channel_layers(image))
-        yield from listed.remove(self._viewer, spare + gone)
-        return kept or (yield from self._insert_new(channel_layers(image)))
-
-    def _insert_new(self, described: list[LayerData]) -> Generator[None, None, list[Any]]:
-        layers = []
-        for description in described:
-            layers.append(Layer.create(*description))
-            yield
-            yield from listed.insert(self._viewer, layers[-1])
-        return layers
-
     def _fit_view(self) -> None:
         own = [layer for layer in self.channels.values() if layer.ndim == self._viewer.dims.ndim]
         self._viewer.fit_to_view(layers=own or None)
 
     def _is_spare(self, layer: Any) -> bool:
+        """Tell whether we made a layer of one of the study's discs, which is a click away."""
         tag, study = layer.metadata.get(TAG), self._session.study
         return bool(tag and study and not tag.borrowed and tag.image.existing_study() == study.folder)
-
-    def _are_channels(self, image: Opened, layers: list[Any]) -> bool:
-        if not image.stack or not layers or (image.axes and image.arrays and not image.axes.endswith("YX")):
-            return False
-        shape = frame_shape(image.stack)
-        wanted = tuple(shape[axis] for axis in kept_axes(shape))
-        numbers = {self._channel(layer, layers) for layer in layers}
-        return len(numbers) == len(image.channels) and all(layer.data.shape == wanted for layer in layers)
-
-    def _channel(self, layer: Any, layers: list[Any]) -> int:
-        tag = layer.metadata.get(TAG)
-        if tag and tag.channel is not None and len(tag.image.channels) > 1:
-            return int(tag.channel)
-        image = self._shown[0]
-        if tag and image and len(image.paths) > 1 and tag.image.paths[0] in image.paths:
-            return image.paths.index(tag.image.paths[0])
-        return layers.index(layer)
-
-    def _withhold(self, layers: list[Any]) -> Steps:
-        """Take layers out of the list, since a hidden one still shows in its thumbnail."""
-        back = [layer for layer in self._withheld if layer not in layers]
-        self._withheld = [
-            layer for layer in layers if layer in self._viewer.layers or layer in self._withheld
-        ]
-        for layer in back:
-            yield from listed.insert(self._viewer, layer)
-        yield from listed.remove(self._viewer, layers)
 
     def _refer_to(self, layer: Any) -> None:
         for name in _MOVES:
@@ -328,24 +211,3 @@ class ImageLayers(QObject):
 
     def _on_move(self) -> None:
         self.moved.emit()
-
-
-def _can_show(layers: list[Any], image: Opened) -> bool:
-    """Tell whether another disc's layers have the axes and the names for an image's channels."""
-    assert image.stack
-    wanted = len(kept_axes(frame_shape(image.stack))), image.channels
-    return [(layer.ndim, layer.metadata[TAG].image.channels) for layer in layers] == [wanted] * len(
-        image.channels
-    )
-
-
-def _refill(layers: list[Any], described: list[LayerData]) -> Steps:
-    for layer, (data, settings, _) in zip(layers, described, strict=True):
-        layer.data = data
-        layer.metadata.update(settings["metadata"])
-        layer.contrast_limits = settings["contrast_limits"]
-        yield
-    for layer, (_, settings, _) in zip(layers, described, strict=True):  # at once, or their units would clash
-        if not np.array_equal(layer.scale, settings["scale"]):
-            layer.scale = settings["scale"]
-        layer.units = settings["units"]

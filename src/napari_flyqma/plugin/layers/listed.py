@@ -3,9 +3,18 @@
 from collections.abc import Iterable
 from typing import Any
 
-from napari.layers import Image, Shapes
+from napari.layers import Image, Layer, Shapes
 
+from napari_flyqma.plugin.layers.channels import LayerData
 from napari_flyqma.plugin.turns import Steps
+
+
+def create(viewer: Any, described: Iterable[LayerData]) -> Steps:
+    """Make layers and insert them. No worker may make the first: its units set up pint, which has no lock."""
+    for description in described:
+        layer = Layer.create(*description)
+        yield
+        yield from insert(viewer, layer)
 
 
 def insert(viewer: Any, layer: Any) -> Steps:

@@ -51,8 +51,14 @@ class Owned:
 
     def put(self, layer: Any) -> None:
         """Show another layer in its place."""
+
+        def steps() -> Steps:
+            yield from self.show()
+            layer.visible = self.layer is layer
+
+        layer.visible = False  # or napari would draw it in the same step that adds it
         self.replace(layer)
-        self.session.turns.run(self.show())
+        self.session.turns.run(steps())
 
     def remove(self) -> Steps:
         return listed.remove(self.viewer, [self.layer])

@@ -9,8 +9,6 @@ from napari_flyqma.model.arrays import Floats
 from napari_flyqma.model.stack import PixelSize
 
 AXIS_LABELS = ("t", "z", "y", "x")
-# The key of `layer.metadata` that holds its own units while it has others.
-_OWN_UNITS = "flyqma_units"
 
 
 def kept_axes(shape: Sequence[int]) -> list[int]:
@@ -62,20 +60,6 @@ def apply_transform(layer: Any, transform: dict[str, Any]) -> None:
     for name, value in transform.items():
         if not np.array_equal(present[name], value):
             setattr(layer, name, value)
-
-
-def lend_units(settings: dict[str, Any], units: Sequence[Any]) -> dict[str, Any]:
-    """Return a new layer's settings with other units on its last axes, until `restore_units`."""
-    own = settings["units"]
-    if not (shared := min(len(own), len(units))):
-        return settings
-    lent = (*own[:-shared], *units[-shared:])
-    return settings | {"units": lent, "metadata": settings["metadata"] | {_OWN_UNITS: own}}
-
-
-def restore_units(layer: Any) -> None:
-    if units := layer.metadata.pop(_OWN_UNITS, None):
-        layer.units = units
 
 
 def pixel_size(scale: Sequence[float], units: Sequence[Any]) -> PixelSize:

@@ -41,7 +41,7 @@ class TrackLayer(Owned):
             yield from self.remove()
             self.replace(
                 Tracks(
-                    data,
+                    data[:1],
                     name="Tracks",
                     tail_length=_TAIL_FRAMES,
                     tail_width=3,

@@ -15,7 +15,7 @@ from napari_flyqma.plugin.layers.placement import transform_like
 from napari_flyqma.plugin.session import Session
 from napari_flyqma.plugin.worker import Job
 
-Maker = Callable[[Plane], tuple[Callable[[Job], Any], Callable[[Any], Any]]]
+Maker = Callable[[Plane], Callable[[Job], Any]]
 
 
 class Workings(Owned):
@@ -31,7 +31,7 @@ class Workings(Owned):
         self._made_for: object = None
 
     def ask(self, kind: str | None, make: Maker | None = None) -> None:
-        """Show one kind, or None. For a plane, `make` gives a worker's work and what makes that a layer."""
+        """Show one kind, or None. For a plane, `make` gives the work that makes its layer."""
         self.kind, self._make, self._made_for = kind, make, None
         self.sync()
 
@@ -43,8 +43,7 @@ class Workings(Owned):
             self.session.worker.cancel("layers")
             self.discard()
             if wanted and self._make:
-                work, build = self._make(self._plane())
-                self.session.worker.start("layers", work, lambda value: self.put(build(value)))
+                self.session.worker.start("layers", self._make(self._plane()), self.put)
 
     def mask(self, pixels: Array, name: str) -> Labels:
         colormap = CyclicLabelColormap(colors=["transparent", "white"])

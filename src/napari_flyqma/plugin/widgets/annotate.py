@@ -1,6 +1,5 @@
 """The Annotate panel: how the genotypes were found, and ways to steer that."""
 
-from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -117,13 +116,9 @@ class AnnotatePanel(Panel):
             results = self.session.results
             assert results
             if kind == _COMMUNITIES:
-                return lambda _: community_plane(results, plane), partial(
-                    views.workings.labels, name=kind, opacity=0.9
-                )
+                return lambda _: views.workings.labels(community_plane(results, plane), kind, opacity=0.9)
             shown = np.flatnonzero(on_plane(results.cells, views.cell_plane()))
-            return lambda _: neighbour_lines(results, shown), lambda found: views.workings.edges(
-                found[0], found[1], kind
-            )
+            return lambda _: views.workings.edges(*neighbour_lines(results, shown), kind)
 
         views.workings.ask(None) if kind == _NOTHING else views.workings.ask(kind, make)
 

@@ -1,6 +1,5 @@
 """The Correct panel: the marker's bleedthrough into the reporter."""
 
-from functools import partial
 from typing import Any
 
 from napari_flyqma.model.regions import Plane
@@ -86,7 +85,7 @@ class CorrectPanel(Panel):
         def make(plane: Plane) -> Any:
             assert self.session.results
             disc = self.session.results.disc
-            return lambda _: background_pixels(disc, plane), partial(workings.mask, name=_BACKGROUND)  # type: ignore[arg-type]
+            return lambda _: workings.mask(background_pixels(disc, plane), _BACKGROUND)  # type: ignore[arg-type]
 
         workings.ask(_BACKGROUND, make) if shown else workings.ask(None)
 

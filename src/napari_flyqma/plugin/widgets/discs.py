@@ -11,11 +11,12 @@ from napari_flyqma.plugin.widgets import dialogs
 from napari_flyqma.plugin.widgets.listing import Listing
 from napari_flyqma.plugin.widgets.panel import Panel
 from napari_flyqma.plugin.widgets.parts import Text, button, paragraphs, row
+from napari_flyqma.plugin.widgets.positions import Positions, settle_positions
 from napari_flyqma.plugin.workbench import Workbench
 from napari_flyqma.study.inputs.plan import Inputs
 from napari_flyqma.study.recipe_file import read_recipe, write_recipe
 from napari_flyqma.study.viewing.opened import Opened
-from napari_flyqma.study.viewing.starting import add_inputs, add_opened, file_inputs
+from napari_flyqma.study.viewing.starting import add_files, add_inputs, add_opened
 
 _NAME, _CONDITION, _STATE, _USE = range(4)
 
@@ -103,12 +104,16 @@ class DiscsPanel(Panel):
         guarded(lambda: self.add_paths([Path(url.toLocalFile()) for url in event.mimeData().urls()]))()
 
     def add_paths(self, paths: list[Path]) -> None:
+        session, chosen_for = self.session, self.session.study
+
+        def add(positions: Positions) -> None:
+            if session.study is chosen_for:
+                session.run(
+                    "Adding files", lambda study, _: add_files(study, paths, positions), session.finish_adding
+                )
+
         if paths:
-            self.session.run(
-                "Adding files",
-                lambda study, _: add_inputs(study, file_inputs(paths)),
-                self.session.finish_adding,
-            )
+            settle_positions(session, paths, add)
 
     def _others(self) -> list[Opened]:
         study = self.session.study

@@ -114,9 +114,7 @@ class Dock(QWidget):
                 self.session.open_study(path)
             elif is_image(path) and not is_mask_name(image_name(path)):
                 # napari's own way reads the file and adds all its layers without a pause.
-                self.session.worker.start(
-                    "files", partial(_read, path), self.bench.images.add, title="Opening"
-                )
+                self.bench.arrivals.open(partial(_read, path), "Opening")
             else:
                 self.viewer.open(path, plugin=PLUGIN)
 
@@ -254,7 +252,7 @@ class Dock(QWidget):
             return eye_disc()
 
         self.current = "Channels"
-        self.session.worker.start("study", simulate, self.bench.images.add, title="Simulating")
+        self.bench.arrivals.open(simulate, "Simulating")
 
     def _restyle(self) -> None:
         theme = get_theme(self.viewer.theme)

@@ -31,4 +31,4 @@ class SimulatePanel(Panel):
 
             return channel_layers(simulate(settings, f"simulated disc {settings.seed}", job))
 
-        self.session.worker.start("files", work, self.bench.images.add, title="Simulating")
+        self.bench.arrivals.open(work, "Simulating")

@@ -13,6 +13,7 @@ from napari_flyqma.plugin.widgets.form import SettingsForm
 from napari_flyqma.plugin.widgets.panel import Panel
 from napari_flyqma.plugin.widgets.parts import UPDATING, Choice, Text, button, paragraphs, row
 from napari_flyqma.plugin.widgets.plot import Draw, Plots, drawing
+from napari_flyqma.plugin.widgets.positions import settle_positions
 from napari_flyqma.plugin.workbench import Workbench
 from napari_flyqma.report.movie_wording import summarise
 from napari_flyqma.report.wording import count
@@ -157,4 +158,6 @@ class TrackPanel(Panel):
 
     def _open(self) -> None:
         if path := dialogs.ask_file(self, "Choose a movie, detections or tracks"):
-            self.linker.open(path)
+            settle_positions(
+                self.session, [path], lambda chosen: self.linker.open(path, positions=chosen.get(path))
+            )

@@ -15,8 +15,8 @@ def as_cells(table: pd.DataFrame) -> list[Cell]:
     return list(zip(table["t"].tolist(), table["label"].tolist(), strict=True))
 
 
-def review_order(cells: pd.DataFrame, *, blind: bool = False) -> list[Cell]:
-    """Return the cells in the region and then the others, each from the least confident.
+def review_order(cells: pd.DataFrame, *, blind: bool = False) -> Integers:
+    """Return the (N, 2) t and label of the cells in the region, then the rest, each from the least sure.
 
     A `blind` order is random, since a cell's place in the queue would hint at its automatic label.
     """
@@ -24,7 +24,8 @@ def review_order(cells: pd.DataFrame, *, blind: bool = False) -> list[Cell]:
         rank = np.random.default_rng(0).permutation(len(cells)).astype(float)
     else:
         rank = np.nan_to_num(cells["confidence"].to_numpy(float), nan=-1)
-    return as_cells(cells.iloc[np.lexsort((rank, ~cells["in_region"].to_numpy()))])
+    keys: Integers = cells[["t", "label"]].to_numpy()
+    return keys[np.lexsort((rank, ~cells["in_region"].to_numpy()))]
 
 
 def whole_clones(cells: pd.DataFrame, rows: Collection[int] | Integers) -> list[Cell]:

@@ -1,7 +1,7 @@
 """Giving a study to what a user has opened in a viewer, and adding more to it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -76,6 +76,15 @@ def file_inputs(paths: Sequence[Path]) -> plan.Inputs:
     if len(masks) == len(files):
         return plan.Inputs(files)
     return plan.Inputs([file for file in files if file not in masks], masks)
+
+
+def add_files(study: Study, paths: Sequence[Path], positions: Mapping[Path, tuple[str, str]]) -> list[str]:
+    """Add chosen files as `add_inputs` does. `positions` are the x and y columns of tables that need them."""
+    plain = [path for path in paths if path not in positions]
+    inputs = [file_inputs(plain)] if plain else []
+    for x, y in dict.fromkeys(positions.values()):
+        inputs.append(plan.Inputs([path for path in positions if positions[path] == (x, y)], x=x, y=y))
+    return [failure for each in inputs for failure in add_inputs(study, each)]
 
 
 def add_inputs(study: Study, inputs: plan.Inputs) -> list[str]:

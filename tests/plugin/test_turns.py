@@ -1,0 +1,183 @@
+"""What the window does between the steps of slow work."""
+
+import time
+
+import numpy as np
+import pytest
+import tifffile
+from dask.callbacks import Callback
+from napari.utils.notifications import notification_manager
+from qtpy.QtCore import QEvent, QObject
+from qtpy.QtWidgets import QAbstractItemView
+
+from napari_flyqma.plugin.layers import genotypes
+from tests.plugin.test_curation import assert_layers_are_true
+from tests.plugin.user import centre, inner_cells
+
+
+class Paints(QObject):
+    """Calls back whenever a widget is painted."""
+
+    def __init__(self, widget, callback):
+        super().__init__()
+        self._callback = callback
+        widget.installEventFilter(self)
+
+    def eventFilter(self, _, event):  # noqa: N802
+        if event.type() == QEvent.Type.Paint:
+            self._callback()
+        return False
+
+
+@pytest.fixture
+def warnings():
+    def collect(notification):
+        if str(notification.severity) == "warning":
+            seen.append(notification.message)
+
+    seen = []
+    notification_manager.notification_ready.connect(collect)
+    yield seen
+    notification_manager.notification_ready.disconnect(collect)
+
+
+def test_slow_steps_keep_their_order_are_painted_and_outlast_an_error(user):
+    user.watch()
+    label, events = user.dock.notice, []
+    user.wait()
+    paints = Paints(label, lambda: events.append(label.text()))
+
+    def steps(*texts):
+        for text in texts:
+            time.sleep(0.01)
+            label.setText(text)
+            yield
+        raise ValueError(texts[-1])
+
+    user.session.turns.run(steps("a", "b"))
+    user.session.turns.run(steps("c"))
+    user.wait()
+    label.setText("afterwards")
+    user.wait()
+    label.removeEventFilter(paints)
+    assert list(dict.fromkeys(events)) == ["a", "b", "c", "afterwards"]
+    assert [str(user.errors.pop(0)) for _ in range(2)] == ["b", "c"]
+
+
+def test_the_layer_list_marks_the_active_layer(analysed):
+    user, layers = analysed, analysed.viewer.layers
+    view = next(w for w in user.window.findChildren(QAbstractItemView) if type(w).__name__ == "QtLayerList")
+
+    def marked():
+        return [index.data() for index in view.selectedIndexes()]
+
+    assert marked() == [layers.selection.active.name] == ["Genotypes"]
+    for name in ("DAPI", "Genotypes"):
+        layers.selection.active = layers[name]
+        user.press(user.tab("Correct").used)
+        assert "Background pixels" in layers
+        assert marked() == [layers.selection.active.name] == [name]
+        for _ in range(2):
+            user.press(user.tab("Curate").blind)
+        assert marked() == [layers.selection.active.name] == [name]
+
+
+def test_an_edit_between_two_bands_of_a_redraw_shows(analysed, monkeypatch):
+    user, session = analysed, analysed.session
+    monkeypatch.setattr(genotypes, "_BAND", 3000)
+    cells = inner_cells(user, 6)
+    session.select((0, label) for label in session.results.cells["label"])
+    user.wait()
+    whole = user.viewer.layers["Genotypes"].data.copy()
+    session.select(())
+    steps = user.bench.views.genotypes._draw()
+    for number, cell in enumerate(cells):
+        next(steps)
+        session.study.label_cells([(0, cell["label"])], number % 3, disc=session.disc.name)
+    list(steps)
+    assert_layers_are_true(user)
+    monkeypatch.undo()
+    session.study.set_genotype(session.study.cells.index, None)
+    user.wait()
+    session.select((0, label) for label in session.results.cells["label"])
+    user.wait()
+    np.testing.assert_array_equal(user.viewer.layers["Genotypes"].data, whole)
+
+
+def test_blind_mode_paints_no_reporter_between_discs(analysed, image, simulated, tmp_path):
+    user, pixels, seen = analysed, simulated.stack.data[0, :, 0], []
+    (tmp_path / "like.ome.tif").write_bytes(image.read_bytes())
+    names = {"axes": "ZCYX", "Channel": {"Name": list(simulated.stack.channels)}}
+    tifffile.imwrite(
+        tmp_path / "unlike.ome.tif", np.stack([pixels] * 2), metadata=names, photometric="minisblack"
+    )
+    user.tab("Discs").add_paths([tmp_path / "like.ome.tif", tmp_path / "unlike.ome.tif"])
+    user.wait()
+    user.press(user.tab("Curate").blind)
+    user.watch()
+    paints = Paints(user.canvas, lambda: seen.extend(layer.name for layer in user.viewer.layers))
+    for _ in range(3):
+        user.key("PgDown")
+    user.canvas.removeEventFilter(paints)
+    assert "RFP" in seen
+    assert not [name for name in seen if "GFP" in name]
+    user.press(user.tab("Curate").blind)
+    assert sorted(layer.name for layer in user.viewer.layers) == ["DAPI", "GFP", "Genotypes", "Nuclei", "RFP"]
+
+
+def test_tables_and_images_follow_each_other_with_no_clash_of_units(analysed, simulated, tmp_path, warnings):
+    user, layers, table = analysed, analysed.viewer.layers, tmp_path / "cells.csv"
+    simulated.cells[["x", "y", "marker"]].rename(columns={"marker": "RFP"}).assign(GFP=1.0, DAPI=1.0).to_csv(
+        table, index=False
+    )
+    user.press(user.tab("Region").guess)
+    image = user.session.image.paths[0]
+
+    def units():
+        return {str(unit) for layer in layers for unit in layer.units}
+
+    assert units() == {"micrometer"}
+    user.drop(table)
+    assert units() == {"pixel"}
+    user.choose(user.dock.header.discs, "disc")
+    assert units() == {"micrometer"}
+    user.choose(user.dock.header.discs, "cells")
+    assert units() == {"pixel"}
+    user.dock.open([image])
+    user.wait()
+    assert units() == {"micrometer"}
+    user.tab("Discs").add_paths([table])
+    user.wait()
+    user.key("PgDown")
+    user.press(user.dock.header.analyse)
+    assert units() == {"pixel"}
+    assert "Genotypes" in layers
+    user.key("PgDown")
+    assert units() == {"micrometer"}
+    assert {"Genotypes", "Furrow"} <= {layer.name for layer in layers}
+    assert not warnings
+
+
+def test_closing_the_dock_halfway_leaves_no_layer_of_the_study(user, image):
+    user.drop(image)
+    user.set_roles(marker="RFP", reporter="GFP")
+    user.press(user.dock.header.analyse, wait=False)
+    user.wait(lambda: "Nuclei" in user.viewer.layers)
+    user.close_dock()
+    assert [layer.name for layer in user.viewer.layers] == ["DAPI", "GFP", "RFP"]
+    user.open_dock()
+    user.click(centre(inner_cells(user, 1)[0]))
+    assert user.session.selection
+
+
+def test_showing_planes_leaves_the_workers_reads_alone(user, tmp_path, monkeypatch):
+    """dask's callbacks hold for every thread, and napari's cache is one that cannot be shared."""
+    registered, enter = [], Callback.__enter__
+    monkeypatch.setattr(Callback, "__enter__", lambda self: registered.append(self) or enter(self))
+    pixels = np.random.default_rng(0).integers(0, 999, (8, 2, 64, 64), np.uint16)
+    tifffile.imwrite(tmp_path / "stack.tif", pixels, imagej=True, metadata={"axes": "ZCYX"})
+    user.drop(tmp_path / "stack.tif")
+    user.viewer.dims.set_current_step(0, 6)
+    assert not registered
+    user.viewer.add_image(user.viewer.layers[0].data)
+    assert registered
