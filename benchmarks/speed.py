@@ -10,6 +10,7 @@ import json
 import os
 import random
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -181,7 +182,9 @@ def cores(folder, warm_up):
     }
     print("| Input | One core | Two cores | Gain |\n" + "| --- " * 4 + "|")
     for title, (name, image) in inputs.items():
-        one, two = (api(name, image, warm_up, workers, repeats=1)["wall"] for workers in (1, 2))
+        # Taking turns lets both meet the same load on a shared machine.
+        runs = [[api(name, image, warm_up, n, repeats=1)["wall"] for n in (1, 2)] for _ in range(3)]
+        one, two = map(statistics.median, zip(*runs, strict=True))
         print(f"| {title} | {one:.1f} s | {two:.1f} s | {one / two:.2f}× |", flush=True)
 
 

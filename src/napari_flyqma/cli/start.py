@@ -13,8 +13,14 @@ def main() -> None:
         raise KeyboardInterrupt
 
     try:
+        import atexit
+        import gc
         import signal
 
+        from napari_flyqma.model.processes import collect_less_often
+
+        collect_less_often()
+        atexit.register(gc.freeze)  # Python would search all that is loaded for garbage before it ends
         # A job in the background ignores Ctrl-C, and must go on so.
         if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
             signal.signal(signal.SIGINT, interrupt)

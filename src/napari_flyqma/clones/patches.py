@@ -10,10 +10,11 @@ from napari_flyqma.clones.cells import counted_genotypes, number_discs
 from napari_flyqma.model.arrays import Booleans, Floats, Integers
 from napari_flyqma.model.columns import check_positions
 from napari_flyqma.model.graph import neighbour_graph, sheets
+from napari_flyqma.model.parallel import thread_map
 from napari_flyqma.model.schemes import UNLABELLED
 
 
-def find_clones(cells: pd.DataFrame, edges: Integers | None = None) -> pd.DataFrame:
+def find_clones(cells: pd.DataFrame, edges: Integers | None = None, workers: int = 1) -> pd.DataFrame:
     """Group touching cells of one genotype into clones.
 
     Parameters
@@ -35,7 +36,7 @@ def find_clones(cells: pd.DataFrame, edges: Integers | None = None) -> pd.DataFr
     return cells.assign(
         clone=_number_clones(genotype, edges, number_discs(cells)),
         border=find_borders(genotype, edges),
-        border_distance=_border_distances(cells, genotype),
+        border_distance=_border_distances(cells, genotype, workers),
     )
 
 
@@ -83,12 +84,16 @@ def _number_clones(genotype: Integers, edges: Integers, disc: Integers) -> Integ
     return clone
 
 
-def _border_distances(cells: pd.DataFrame, genotype: Integers) -> Floats:
+def _border_distances(cells: pd.DataFrame, genotype: Integers, workers: int) -> Floats:
     distances = np.full(len(cells), np.nan)
-    for rows, points in sheets(cells):
+
+    def measure(sheet: tuple[Integers, Floats]) -> None:
+        rows, points = sheet
         here = genotype[rows]
         labelled = here != UNLABELLED
         for own in np.unique(here[labelled]):
             inside = here == own
             distances[rows[inside]] = distance_to(points[labelled & ~inside], points[inside])
+
+    thread_map(measure, list(sheets(cells)), workers)
     return distances

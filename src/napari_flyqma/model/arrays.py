@@ -1,9 +1,12 @@
-"""Names for the arrays that pass between packages."""
+"""The arrays that pass between packages."""
 
+from itertools import product
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+from napari_flyqma.model.parallel import thread_map
 
 Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.floating[Any]]
@@ -24,3 +27,17 @@ class LazyArray(Protocol):
     def ndim(self) -> int: ...
 
     def __getitem__(self, index: Any, /) -> Any: ...
+
+
+def load(array: LazyArray, workers: int, part: range | None = None) -> Array:
+    """Read a (..., Y, X) array, or a part along its first axis, with threads sharing the planes."""
+    part = range(array.shape[0]) if part is None else part
+    if isinstance(array, np.ndarray):
+        return array[part.start : part.stop]
+    values = np.empty((len(part), *array.shape[1:]), array.dtype)
+
+    def read(index: tuple[int, ...]) -> None:
+        values[index[0] - part.start, *index[1:]] = array[index]
+
+    thread_map(read, list(product(part, *map(range, array.shape[1:-2]))), workers)
+    return values

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
 from napari_flyqma.model.arrays import Floats, LazyArray
+from napari_flyqma.model.parallel import thread_map
 from napari_flyqma.model.stack import PixelSize
 from napari_flyqma.segmentation.filters import blur
 from napari_flyqma.segmentation.foreground import WORKING_DIAMETER
@@ -33,7 +33,12 @@ class Depth:
 
 
 def judge_depth(
-    volume: LazyArray, planes: range, telling: Sequence[int], diameter: float, pixel_size: PixelSize
+    volume: LazyArray,
+    planes: range,
+    telling: Sequence[int],
+    diameter: float,
+    pixel_size: PixelSize,
+    workers: int = 1,
 ) -> Depth:
     """Compare the `telling` planes of a (Z, Y, X) volume, which have nuclei, with others among `planes`.
 
@@ -43,15 +48,16 @@ def judge_depth(
     zoom = working_zoom(diameter)
     window = busiest_window(as_levels(np.asarray(volume[telling[-1]])), round(WINDOW / zoom))
 
-    @cache
     def detail(z: int) -> Floats:
         plane = zoomed(as_levels(np.asarray(volume[z])[window]), zoom)[None]
         band: Floats = (blur(plane, _BAND[0]) - blur(plane, _BAND[1]))[0].astype(float)
         return band
 
     uppers = sorted({upper for z in telling for upper in (z - 1, z) if upper in planes[:-1]})
-    likeness = [_correlation(detail(z), detail(z + 1)) for z in uppers]
-    shift = _matching_shift([detail(z) for z in telling], float(np.median(likeness)))
+    needed = sorted({*telling, *uppers, *(z + 1 for z in uppers)})
+    details = dict(zip(needed, thread_map(detail, needed, workers), strict=True))
+    likeness = [_correlation(details[z], details[z + 1]) for z in uppers]
+    shift = _matching_shift([details[z] for z in telling], float(np.median(likeness)))
     # No microscope steps finer than its pixels.
     spacing = max(_AXIAL_BLUR * shift, zoom)
     step, _, width = pixel_size

@@ -5,7 +5,7 @@ from dataclasses import astuple, replace
 import numpy as np
 
 from napari_flyqma.model import limits
-from napari_flyqma.model.arrays import Array, Floats, Integers, LazyArray
+from napari_flyqma.model.arrays import Floats, Integers, LazyArray, load
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.parallel import thread_map
 from napari_flyqma.model.progress import Progress, silent, within
@@ -94,9 +94,9 @@ def segment_stack(
     diameter = (settings.diameter or PAPER_DIAMETER) if paper else typical.diameter
     notes = [_UNLIKE_NUCLEI] if typical.misfit > _DOUBTFUL_MISFIT else []
     if len(planes) > 1 and settings.dimensions != "2d":
-        depth = judge_depth(volume, planes, telling, typical.diameter, pixel_size)
+        depth = judge_depth(volume, planes, telling, typical.diameter, pixel_size, workers)
         if not paper and (depth.continuous or settings.dimensions == "3d"):
-            pixels = _read_planes(volume, planes, workers)
+            pixels = load(volume, workers, planes)
             segment_volume(pixels, typical, depth.spacing, out, workers, progress)
             notes += [_IN_3D] if settings.dimensions == "auto" else []
             return Nuclei(labels, True, diameter, tuple(notes))
@@ -126,14 +126,6 @@ def _label_plane(plane: Floats, typical: Typical, out: Integers, workers: int) -
 
 def _read(volume: LazyArray, z: int) -> Floats:
     return as_levels(np.asarray(volume[z]))
-
-
-def _read_planes(volume: LazyArray, planes: range, workers: int) -> Array:
-    if isinstance(volume, np.ndarray):
-        return volume[planes.start : planes.stop]
-    pixels = np.empty((len(planes), *volume.shape[1:]), volume.dtype)
-    thread_map(lambda z: np.copyto(pixels[z - planes.start], np.asarray(volume[z])), planes, workers)
-    return pixels
 
 
 def _most_telling(volume: LazyArray, planes: range, workers: int, progress: Progress) -> list[int]:

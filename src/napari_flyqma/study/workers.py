@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from napari_flyqma.model.blas import reproducibly
 from napari_flyqma.model.errors import FlyqmaError
+from napari_flyqma.model.processes import collect_less_often
 
 Tag = TypeVar("Tag")
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"], "1")
@@ -99,11 +100,9 @@ def processes(count: int, *, this_one_too: bool = False) -> Iterator[Pool]:
     """
     from loky import ProcessPoolExecutor
 
-    # Ctrl-C reaches the workers too, and each would print a traceback. It is this process that ends them.
     executor = ProcessPoolExecutor(
         count - this_one_too,
-        initializer=signal.signal,
-        initargs=(signal.SIGINT, signal.SIG_IGN),
+        initializer=_prepare_worker,
         env=_ONE_THREAD | _NO_RESTARTS,
     )
     try:
@@ -137,6 +136,12 @@ def cluster(address: str) -> Iterator[Pool]:
         # A client that is closed while it tries to reconnect logs a traceback.
         with silence_logging_cmgr(logging.CRITICAL):
             client.close()
+
+
+def _prepare_worker() -> None:
+    # Ctrl-C reaches the workers too, and each would print a traceback. It is the main process that ends them.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    collect_less_often()
 
 
 def _start_uninterrupted(executor: Executor) -> None:

@@ -13,7 +13,7 @@ import pandas as pd
 from napari_flyqma import bleedthrough, measurement, segmentation
 from napari_flyqma.io.masks import fit_mask, read_mask
 from napari_flyqma.model import limits
-from napari_flyqma.model.arrays import Integers, LazyArray
+from napari_flyqma.model.arrays import Integers, LazyArray, load
 from napari_flyqma.model.blas import reproducibly
 from napari_flyqma.model.parallel import Result, side_by_side, thread_results
 from napari_flyqma.model.progress import Progress, one_of, silent, within
@@ -59,7 +59,7 @@ class Pixels:
 
     def read_all(self, source: NucleiSource, mask: Path | None, progress: Progress = silent) -> Reading:
         """Segment, measure and survey the background."""
-        data = np.asarray(self.stack.data) if self.is_small else self.stack.data
+        data = load(self.stack.data, self.workers) if self.is_small else self.stack.data
         pixels = replace(self, stack=replace(self.stack, data=data))
 
         def read() -> Reading:

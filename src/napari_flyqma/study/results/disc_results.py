@@ -89,6 +89,6 @@ class DiscResults:
         names = {"disc": record.part_of or disc.name, "image": disc.name, "condition": record.condition or ""}
         head = pd.DataFrame(names, index=cells.index)
         cells = pd.concat([head, cells, genotype_columns(disc, self.annotation, start)], axis=1)
-        cells = clones.find_clones(cells, disc.context.run(self.graph_job))
+        cells = clones.find_clones(cells, disc.context.run(self.graph_job), disc.context.workers_a_disc)
         cells = cells.assign(in_region=disc.selection.contains(cells))
         return comparison.add_age(cells, disc.recipe.comparison, disc.selection.furrow)
