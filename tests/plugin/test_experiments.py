@@ -149,7 +149,11 @@ def test_simulate_and_benchmark(user):
         "methods": "field, marginal",
     }.items():
         user.type(panel.form.widgets[name].native, text)
-    user.press(panel.run)
+    user.press(panel.run, wait=False)
+    assert not panel.run.isEnabled()
+    user.wait()
+    assert panel.run.isEnabled()
+    assert panel.plots.choice.currentText() == "Error field (figure 5)"
     assert "marginal" in texts(user)
     assert panel.plots.canvas.picture is not None
 
@@ -170,7 +174,12 @@ def test_a_missing_image_is_found_again_and_a_second_writer_refused(analysed, im
         assert "is missing" in texts(user)
         user.press(user.tab("Channels").relink)
         assert "another program" in user.errors.pop()
+        channels = user.tab("Channels")
+        user.choose(channels.scheme, "Marked")
+        assert "another program" in user.errors.pop()
+        assert channels.scheme.currentText().startswith("Marker dosage")
         other.communicate(b"\n")
+    user.wait(lambda: "another program" not in texts(user), seconds=30)
     user.press(user.tab("Channels").relink)
     assert [layer.name for layer in user.viewer.layers] == ["DAPI", "GFP", "RFP", "Nuclei", "Genotypes"]
     assert "is missing" not in texts(user)

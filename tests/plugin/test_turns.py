@@ -1,5 +1,7 @@
 """What the window does between the steps of slow work."""
 
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -181,3 +183,33 @@ def test_showing_planes_leaves_the_workers_reads_alone(user, tmp_path, monkeypat
     assert not registered
     user.viewer.add_image(user.viewer.layers[0].data)
     assert registered
+
+
+LAUNCH = """
+import gc, sys, napari
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QApplication
+from napari_flyqma.plugin.launch import launch
+
+def watch():
+    viewer = napari.current_viewer()
+    if "Nuclei" not in viewer.layers:
+        return QTimer.singleShot(1, watch)
+    tracked = set(map(id, gc.get_objects()))
+    print("frozen:", [id(thing) not in tracked for thing in (sys.modules["numba"], *viewer.layers)])
+    QApplication.setQuitOnLastWindowClosed(False)
+    viewer.close()
+    QTimer.singleShot(500, QApplication.quit)
+
+run, napari.run = napari.run, lambda: (QTimer.singleShot(0, watch), run())
+launch(sys.argv[1])
+"""
+
+
+def test_a_launch_exempts_only_libraries_from_collection_and_can_be_closed_halfway(analysed):
+    folder = analysed.session.study.folder
+    analysed.close_dock()
+    done = subprocess.run([sys.executable, "-c", LAUNCH, folder], capture_output=True, text=True, timeout=300)
+    assert "frozen: [True, False, False, False, False]" in done.stdout, done.stderr
+    assert "Error" not in done.stdout + done.stderr
+    assert done.returncode == 0

@@ -199,8 +199,13 @@ class Following(QObject):
             self.worker.send(self.recompute)
 
     def _watch(self) -> None:
-        """Notice edits that were made through another handle, or by the program that has the study."""
-        if self.study and self.now and self.worker.is_idle and self.study.revision != self.now.revision:
+        """Notice edits through another handle or by the program that has the study, and when that lets go."""
+        if not (self.study and self.now and self.worker.is_idle):
+            return
+        if self.locked_out:
+            with suppress(StudyError):
+                self.study.history.acquire()
+        if self.study.revision != self.now.revision or (self.locked_out and self.study.history.is_writer):
             self._follow(0)
 
     def _follow(self, delay: int) -> None:

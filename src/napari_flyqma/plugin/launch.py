@@ -12,7 +12,9 @@ TITLE = "Mosaic analysis (Fly-QMA)"
 
 def launch(path: Path | None = None) -> None:
     """Start napari with the plugin docked, on an image, a table or a study, and return when it is closed."""
-    open_dock(napari.Viewer(title="Fly-QMA"), path)
+    dock = open_dock(napari.Viewer(title="Fly-QMA"))
+    if path:
+        dock.bench.preloader.load(lambda: dock.open([Path(path)]), "Opening")
     napari.run()
 
 

@@ -6,6 +6,7 @@ is called only while nothing is open: a frozen layer would never be freed.
 """
 
 import gc
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
@@ -37,7 +38,7 @@ class Preloader(QObject):
     def __init__(self, viewer: Any, session: Session, parent: QObject) -> None:
         super().__init__(parent)
         self._viewer, self._session = viewer, session
-        self._timer = make_timer(self._load, self)
+        self._timer = make_timer(lambda: self._is_empty and self.load(), self)
         if not Preloader.has_begun and self._is_empty:
             Preloader.has_begun = True
             gc.freeze()
@@ -47,27 +48,27 @@ class Preloader(QObject):
     def is_settled(self) -> bool:
         return not self._timer.isActive()
 
-    def stop(self) -> None:
+    def load(self, then: Callable[[], object] = lambda: None, title: str = "") -> None:
+        """Import in a worker, and call `then`. With a `title` it shows its progress."""
         self._timer.stop()
+        self._session.worker.start(_LANE, self._import_all, lambda _: then(), title=title)
 
     @property
     def _is_empty(self) -> bool:
-        return not (self._viewer.layers or self._session.study or self._session.worker.shown)
-
-    def _load(self) -> None:
-        if self._is_empty:
-            self._session.worker.start(_LANE, self._import_all, lambda _: self._freeze())
+        is_opening = any(map(self._session.worker.is_busy, ("study", "files")))
+        return not (self._viewer.layers or self._session.study or is_opening)
 
     def _freeze(self) -> None:
         if self._is_empty:
             gc.freeze()
 
     def _import_all(self, job: Job) -> None:
-        for name in _MODULES:
-            job(name, 0)
+        for done, name in enumerate(_MODULES):
+            job(job.title, done / len(_MODULES))
             import_module(name)
             job.post(self._freeze)
         _warm_up()
+        job.post(self._freeze)
 
 
 def _warm_up() -> None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -122,7 +123,8 @@ class Session(Following):
         """Make a quick edit, given the study and the name of the disc on show."""
         if not (self.study and self.disc):
             raise InputError("Press Analyse first.")
-        action(self.study, self.disc.name)
+        with self._refreshing_if_refused():
+            action(self.study, self.disc.name)
 
     def run(
         self,
@@ -148,7 +150,8 @@ class Session(Following):
         """Replace some sections of the recipe."""
         recipe = self.recipe.replace(**sections)
         if self.study:
-            self.study.set_recipe(recipe)
+            with self._refreshing_if_refused():
+                self.study.set_recipe(recipe)
         elif self.image:
             self.image.recipe = recipe
             self.changed.emit()
@@ -172,3 +175,12 @@ class Session(Following):
             job.cancelled = True
         self._asked = False
         self.changed.emit()
+
+    @contextmanager
+    def _refreshing_if_refused(self) -> Iterator[None]:
+        """A box that was ticked, or a choice that was made, must not stay on show if it was not saved."""
+        try:
+            yield
+        except Exception:
+            self.changed.emit()
+            raise

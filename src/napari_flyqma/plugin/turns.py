@@ -3,7 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from qtpy.QtCore import QEvent, QObject, QTimer
 from qtpy.QtWidgets import QApplication, QMainWindow
@@ -19,6 +19,11 @@ _QUICK = 0.005
 _PAUSE = 1
 
 
+class _Work(NamedTuple):
+    steps: Steps
+    is_kept: bool
+
+
 class Turns(QObject):
     """Takes steps in the order in which they were given, so each piece of work ends before the next begins.
 
@@ -27,24 +32,29 @@ class Turns(QObject):
 
     def __init__(self) -> None:
         super().__init__()
-        self._waiting: deque[Steps] = deque()
+        self._waiting: deque[_Work] = deque()
         self._owes_paint = False
         self.is_idle = True
 
-    def run(self, steps: Steps) -> None:
-        self._waiting.append(steps)
+    def run(self, steps: Steps, *, keep: bool = False) -> None:
+        """Queue some work. If asked to `keep` it, `drop` leaves it."""
+        self._waiting.append(_Work(steps, keep))
         if self.is_idle:
             self.is_idle = False
             _after_pause(self._take_steps)
 
-    def later(self, action: Callable[[], object]) -> None:
+    def later(self, action: Callable[[], object], *, keep: bool = False) -> None:
         """Run work that has a single step."""
 
         def steps() -> Steps:
             action()
             yield
 
-        self.run(steps())
+        self.run(steps(), keep=keep)
+
+    def drop(self) -> None:
+        """Give up the work that waits, also if it has begun."""
+        self._waiting = deque(work for work in self._waiting if work.is_kept)
 
     def eventFilter(self, _: Any, event: Any) -> bool:  # noqa: N802
         """Keep a window from painting of its own accord. Qt remembers what is to be painted."""
@@ -54,7 +64,7 @@ class Turns(QObject):
         end = time.perf_counter() + _QUICK
         while self._waiting:
             try:
-                next(self._waiting[0])
+                next(self._waiting[0].steps)
             except StopIteration:
                 self._waiting.popleft()
             except Exception as error:

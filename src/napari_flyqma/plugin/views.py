@@ -16,7 +16,7 @@ from napari_flyqma.plugin.layers.furrow import FurrowLayer
 from napari_flyqma.plugin.layers.genotypes import GenotypeLayer
 from napari_flyqma.plugin.layers.images import ImageLayers
 from napari_flyqma.plugin.layers.nuclei import NucleusLayer
-from napari_flyqma.plugin.layers.owned import Owned
+from napari_flyqma.plugin.layers.owned import VIEW, Owned
 from napari_flyqma.plugin.layers.placement import kept_axes, shown_plane
 from napari_flyqma.plugin.layers.regions import RegionLayer
 from napari_flyqma.plugin.layers.workings import Workings
@@ -61,7 +61,8 @@ class Views(QObject):
             event.disconnect(self._on_view)
         self.mouse.close()
         self._keys.unbind()
-        self._session.turns.run(self._remove(self._all))
+        own = [layer for layer in self._viewer.layers if VIEW in layer.metadata]
+        self._session.turns.run(listed.remove(self._viewer, own))
 
     def sync(self) -> None:
         """Follow the session as far as that is quick: patch the layers, or hide those of other outlines."""
@@ -137,18 +138,6 @@ class Views(QObject):
         if zoom and not self.curator.visited[1:]:
             width = (np.ptp(voxels[2:], axis=1) + 1).max() * abs(layer.scale[-1])
             camera.zoom = max(camera.zoom, min(_REVIEW_WIDTH / width, 20 / abs(layer.scale[-1])))
-
-    @property
-    def _all(self) -> list[Owned]:
-        return [
-            *self.extras,
-            self.regions,
-            self.furrow,
-            self.workings,
-            self.preview,
-            self.genotypes,
-            self.nuclei,
-        ]
 
     @property
     def _view_events(self) -> tuple[Any, ...]:

@@ -31,7 +31,7 @@ class Workbench(QObject):
         self.images = ImageLayers(viewer, self.session)
         self.arrivals = Arrivals(viewer, self.session, self.images)
         self._views: Views | None = None
-        self.is_open = True
+        self._is_open = True
         self._is_due = False
         self.preloader = Preloader(viewer, self.session, self)
         viewer.layers.events.removed.connect(switch_off_vertex_arrays)
@@ -57,23 +57,23 @@ class Workbench(QObject):
 
     def close(self) -> None:
         """Take the study's layers and keys out of the viewer, since nothing would save edits to them."""
-        if self.is_open:
+        if self._is_open:
             self.abandon()
-            self.arrivals.close()
             if self._views:
                 self._views.close()
             self.session.turns.run(self.images.close())
 
     def abandon(self) -> None:
         """Stop all work and let go of the study, touching no widget: the window may be gone."""
-        if self.is_open:
-            self.is_open = False
-            self.preloader.stop()
+        if self._is_open:
+            self._is_open = False
+            self.session.turns.drop()
+            self.arrivals.close()
             self.session.worker.cancel(*self.session.worker.lanes - {"tables"})
             self.session.close()
 
     def _sync(self) -> None:
-        if not self.is_open:
+        if not self._is_open:
             return
         if not self._is_due:
             self._is_due = True
@@ -94,9 +94,8 @@ class Workbench(QObject):
             self._sync()
 
     def _layer_steps(self) -> Steps:
-        if self.is_open and (self._views or self.session.study):
+        if self._views or self.session.study:
             yield from self.views.clear()
-        if self.is_open:
-            yield from self.images.sync()
-        if self.is_open and self._views:
+        yield from self.images.sync()
+        if self._views:
             yield from self._views.fill()

@@ -120,7 +120,7 @@ class Worker(QObject):
             self.changed.emit()
 
     def _receive(self, callback: Callable[[], object]) -> None:
-        self._turns.later(callback)
+        self._turns.later(callback, keep=True)  # a lane goes on only when its job has ended
 
 
 def make_timer(action: Callable[[], object], parent: QObject | None = None) -> QTimer:

@@ -180,10 +180,9 @@ class ImageLayers(QObject):
 
     def _withhold(self, layers: list[Any]) -> Steps:
         """Take layers out of the list, since a hidden one still shows in its thumbnail."""
-        back = [layer for layer in self._withheld if layer not in layers]
-        self._withheld = [each for each in layers if each in self._viewer.layers or each in self._withheld]
-        for layer in back:
+        for layer in [layer for layer in self._withheld if layer not in layers]:
             yield from listed.insert(self._viewer, layer)
+        self._withheld = [each for each in layers if each in self._viewer.layers or each in self._withheld]
         yield from listed.remove(self._viewer, layers)
 
     @property

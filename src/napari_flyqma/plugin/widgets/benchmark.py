@@ -34,6 +34,7 @@ class BenchmarkPanel(Panel):
         self.form = SettingsForm(BenchmarkSettings(), lambda _: self._forget())
         self.settings = self.fold("Settings", self.form)
         self._figures: dict[str, Draw] = {}
+        self.session.worker.changed.connect(self._enable)
 
     @property
     def _folder(self) -> Path:
@@ -46,6 +47,9 @@ class BenchmarkPanel(Panel):
             part.setVisible(bool(self._figures))
         if self._figures:
             self.plots.offer(self._folder, self._figures)
+
+    def _enable(self) -> None:
+        self.run.setEnabled(not self.session.worker.is_busy("benchmark"))
 
     def _forget(self) -> None:
         self.session.worker.cancel("benchmark")
@@ -66,7 +70,8 @@ class BenchmarkPanel(Panel):
             )
 
         def done(found: Any) -> None:
-            errors, self._figures = found
+            errors, figures = found
+            self._figures = {_title(name): draw for name, draw in figures.items()}
             self.summary.say(
                 table(["Method", "mean error"], [(name, f"{error:.4f}") for name, error in errors.items()]),
                 markup=True,
@@ -75,3 +80,9 @@ class BenchmarkPanel(Panel):
 
         self._forget()
         self.session.worker.start("benchmark", work, done, title="Benchmarking")
+
+
+def _title(name: str) -> str:
+    """Turn a figure's file name, such as `S8-accuracy-field`, into `Accuracy field (S8)`."""
+    figure, *words = name.split("-")
+    return f"{' '.join(words).capitalize()} ({figure.replace('figure', 'figure ')})"

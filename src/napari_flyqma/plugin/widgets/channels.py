@@ -124,10 +124,7 @@ class ChannelsPanel(Panel):
             if ticked:
                 others[role] = [channel] if is_single else [*others[role], channel]
             roles = roles.replace(**others)
-        try:
-            self.session.set_recipe(roles=roles)
-        finally:
-            self.refresh()
+        self.session.set_recipe(roles=roles)
 
     def _set_scheme(self) -> None:
         scheme = list(_SCHEMES)[self.scheme.currentIndex()]

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from napari.utils.theme import get_theme
 from qtpy.QtCore import QCoreApplication, QEvent, QSize, Qt
 from qtpy.QtWidgets import QHBoxLayout, QPushButton, QScrollArea, QSizePolicy, QVBoxLayout, QWidget
 
@@ -19,57 +18,14 @@ from napari_flyqma.plugin.widgets import dialogs
 from napari_flyqma.plugin.widgets.header import Header
 from napari_flyqma.plugin.widgets.panel import Panel
 from napari_flyqma.plugin.widgets.parts import Text, button
+from napari_flyqma.plugin.widgets.style import style_sheet
+from napari_flyqma.plugin.widgets.tabs import TABS
 from napari_flyqma.plugin.workbench import Workbench
 
 if TYPE_CHECKING:
     from napari_flyqma.plugin.widgets.legend import Legend
 
 
-class Tab(NamedTuple):
-    """A panel's title. Its class is `<title>Panel` in the module of that name, imported when first shown."""
-
-    title: str
-    tip: str
-    #: What must be there for the panel to show; else the dock says what to do first.
-    needs: Literal["nothing", "image", "study"] = "study"
-
-
-#: The steps in order, and below them the rest.
-TABS = (
-    (
-        Tab("Channels", "Say what each channel shows.", "image"),
-        Tab("Segment", "Find the nuclei, and mend their outlines.", "image"),
-        Tab("Correct", "Take the marker's bleedthrough out of the reporter.", "image"),
-        Tab("Annotate", "Give each nucleus its genotype.", "image"),
-        Tab("Region", "Choose which cells are compared, and draw the furrow."),
-        Tab("Compare", "The reporter in each genotype.", "image"),
-    ),
-    (
-        Tab("Curate", "Check and correct the genotypes."),
-        Tab("Clones", "The clones' sizes, shapes and coverage."),
-        Tab("Track", "Follow a movie's cells into lineages.", "nothing"),
-        Tab("Discs", "The study's discs and their conditions."),
-        Tab("Export", "The report, tables and pictures."),
-        Tab("Simulate", "Make a disc whose truth is known.", "nothing"),
-        Tab("Benchmark", "Score the annotation methods on simulated clones.", "nothing"),
-    ),
-)
-
-_STYLE = """
-QPushButton#primary {{ background: {current}; font-weight: bold; }}
-QPushButton#primary:disabled {{ background: {foreground}; }}
-QPushButton#tab {{ background: transparent; border-radius: 0; padding: 5px 1px; font-size: {font};
-                   border-bottom: 2px solid {foreground}; }}
-QPushButton#tab:hover {{ background: {foreground}; }}
-QPushButton#tab:checked {{ background: {foreground}; border-bottom: 2px solid {current}; }}
-QPushButton#fold {{ background: transparent; text-align: left; padding: 3px 0; }}
-QPushButton#legend {{ background: {foreground}; text-align: left; font-size: {font}; }}
-QPushButton#legend:hover, QPushButton#fold:hover {{ background: {primary}; }}
-QLabel#heading {{ font-weight: bold; padding-top: 4px; }}
-QLabel#hint {{ color: {quiet}; font-size: {font}; }}
-QLabel#problem {{ border-left: 3px solid {warning}; padding-left: 5px; }}
-QProgressBar::chunk {{ background: {current}; }}
-"""
 _WIDTH = 400
 
 
@@ -212,13 +168,11 @@ class Dock(QWidget):
                 self.legend.refresh()
 
     def _build(self, title: str) -> Steps:
-        if self.bench.is_open and title not in self._panels:
-            panel = self.panel(title)
-            yield
-            if self.bench.is_open:
-                panel.ensurePolished()
-            yield
-        if self.bench.is_open and title == self.current and self._in_view is None:
+        panel = self.panel(title)
+        yield
+        panel.ensurePolished()
+        yield
+        if title == self.current and self._in_view is None:
             self._refresh()
 
     def _obstacle(self) -> str:
@@ -255,12 +209,7 @@ class Dock(QWidget):
         self.bench.arrivals.open(simulate, "Simulating")
 
     def _restyle(self) -> None:
-        theme = get_theme(self.viewer.theme)
-        colors = {
-            name: getattr(theme, name).as_hex() for name in ("current", "foreground", "primary", "warning")
-        }
-        quiet = "rgba({}, {}, {}, 175)".format(*theme.text.as_rgb_tuple()[:3])
-        self.setStyleSheet(_STYLE.format(**colors, quiet=quiet, font=theme.font_size))
+        self.setStyleSheet(style_sheet(self.viewer.theme))
 
 
 def _read(path: Path, _: object) -> Any:

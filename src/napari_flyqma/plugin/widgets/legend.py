@@ -83,7 +83,9 @@ class Legend(QWidget):
     def _describe(self) -> None:
         mouse, selection = self._views.mouse, self._session.selection
         cell = mouse.cell or (next(iter(selection)) if len(selection) == 1 else None)
-        if cell and mouse.tool not in ("outline", "posterior"):
+        cell = None if mouse.tool in ("outline", "posterior") else cell
+        self.readout.setWordWrap(not cell)  # or a long first line would push out the levels
+        if cell:
             self.readout.setText(self._describe_cell(cell))
         elif selection and mouse.tool in ("click", "lasso", "brush"):
             self.readout.setText(
