@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,8 @@ import tifffile
 from pandas.testing import assert_frame_equal
 
 import napari_flyqma as fq
+from napari_flyqma.study.inputs.sources import find_sources
+from napari_flyqma.study.storage import files
 
 needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="forks, and limits the size of files")
 
@@ -183,6 +186,33 @@ def test_a_study_of_format_1_opens_whole(tmp_path):
     assert study.redo() == "Exclude planes"
     assert len(list(iter(study.undo, None))) == 9
     assert study.cells["genotype_manual"].isna().all()
+
+
+def test_a_study_of_format_1_still_knows_a_file_of_several_pieces(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "_PIECE_BYTES", 1000)
+    folder = shutil.copytree(Path(__file__).parent / "formats" / "1", tmp_path / "1")
+    study = fq.run(folder / "disc.ome.tif", out=folder / "study", report=False)
+    assert study.disc("disc").problem is None
+    assert not any("changed" in note for note in study.disc("disc").record.notes)
+
+
+def test_a_study_of_format_2_opens_whole(tmp_path):
+    study = fq.Study.open(shutil.copytree(Path(__file__).parent / "formats", tmp_path / "formats") / "2")
+    assert (len(study.cells), study.cells["area"].sum()) == (80, 6352)
+    assert study.cells["genotype_manual"].dropna().to_dict() == {0: 2, 1: 2}
+    assert any("could not be read: 1" in note for note in study.notes)
+    assert list(iter(study.undo, None)) == ["Label cells"]
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_a_large_file_has_the_digest_that_the_format_states(tmp_path, workers):
+    pixels = np.random.default_rng(0).integers(0, 256, (4100, 4100), np.uint8)
+    tifffile.imwrite(tmp_path / "large.tif", pixels)
+    with fq.Study.create(tmp_path / "study") as study:
+        study.add_sources(find_sources([tmp_path / "large.tif"], study.folder).sources, workers=workers)
+    content = (tmp_path / "large.tif").read_bytes()
+    pieces = b"".join(sha256(piece).digest() for piece in (content[: 2**24], content[2**24 :]))
+    assert study.disc().record.files[0].digest == sha256(pieces).hexdigest()[:24]
 
 
 def test_a_study_of_movies_of_format_1_keeps_its_links(tmp_path):

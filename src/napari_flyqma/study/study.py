@@ -14,7 +14,6 @@ from psygnal import Signal
 
 from napari_flyqma.annotation import AnnotationModel
 from napari_flyqma.model.errors import InputError
-from napari_flyqma.model.parallel import thread_map
 from napari_flyqma.model.progress import Progress, silent
 from napari_flyqma.model.regions import Furrow, Plane, Region
 from napari_flyqma.study import exports
@@ -53,7 +52,7 @@ class Study:
         self.folder = entry.parent
         self.history = History(Store(entry), self.changed.emit)
         self._cache = Cache(self.folder / folders.CACHE)
-        self._files = Files(self.folder, self._cache)
+        self._files = Files(self.history.store, self._cache)
         self._latest: Analysis | None = None
 
     @classmethod
@@ -338,7 +337,8 @@ class Study:
 
         The first discs of a study are where its history starts, and cannot be undone.
         """
-        records = thread_map(lambda source: source.record(self._files), sources, workers)
+        self._files.read_ahead((path for source in sources for path in source.paths), workers)
+        records = [source.record(self._files) for source in sources]
         with self.history.edit("Add discs", undoable=bool(self.analysis.discs)) as draft:
             self.set_recipe(recipe or self.recipe)
             return disc_edits.add_discs(draft, self.snapshot, sources, records)

@@ -2,14 +2,21 @@
 
 import hashlib
 import os
+import sys
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from napari_flyqma.io.ordering import in_order
 from napari_flyqma.model.errors import InputError
+from napari_flyqma.model.parallel import thread_map
 from napari_flyqma.model.settings import Frozen
 from napari_flyqma.study.storage.cache import Cache, Slot
-from napari_flyqma.study.storage.store import digest
+from napari_flyqma.study.storage.store import Store, digest
+
+# Pieces have their own checksums, so that threads can share a large file. Their size is part of the format.
+_PIECE_BYTES = 16 * 2**20
+_BLOCK_BYTES = 2**18
 
 
 class FileRecord(Frozen):
@@ -23,9 +30,16 @@ class FileRecord(Frozen):
 class Files:
     """Makes and follows the file records of one study."""
 
-    def __init__(self, folder: Path, cache: Cache) -> None:
-        self._folder = folder
+    def __init__(self, store: Store, cache: Cache) -> None:
+        self._folder = store.path.parent
         self._cache = cache
+        # A study of format 1 knows its files by checksums of the whole, and so must go on.
+        self._piece_bytes = sys.maxsize if store.format == 1 else _PIECE_BYTES
+
+    def read_ahead(self, paths: Iterable[Path], workers: int) -> None:
+        """Find the digests that `record` will need, with threads sharing the files or their pieces."""
+        distinct = list(dict.fromkeys(path.resolve() for path in paths))
+        thread_map(lambda path: self._digest(path, max(1, workers // len(distinct))), distinct, workers)
 
     def record(self, path: Path) -> FileRecord:
         relative = path = path.resolve()
@@ -50,19 +64,31 @@ class Files:
             )
         return path
 
-    def _digest(self, path: Path) -> str:
+    def _digest(self, path: Path, workers: int = 1) -> str:
         try:
             parts = in_order(p for p in path.rglob("*") if _is_content(p)) if path.is_dir() else [path]
             stamp = digest([(status.st_size, status.st_mtime_ns) for status in map(Path.stat, parts)])
-            return self._cache.get(Slot(f"file/{path}", stamp, str), lambda: digest(*map(_sha256, parts)))
+            return self._cache.get(Slot(f"file/{path}", stamp, str), lambda: self._read(parts, workers))
         except OSError as error:
             raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+
+    def _read(self, parts: Sequence[Path], workers: int) -> str:
+        pieces = [
+            (path, range(size)[start : start + self._piece_bytes])
+            for path, size in ((path, path.stat().st_size) for path in parts)
+            for start in range(0, size or 1, self._piece_bytes)
+        ]
+        return digest(*thread_map(lambda piece: _sha256(*piece), pieces, workers))
 
 
 def _is_content(path: Path) -> bool:
     return path.is_file() and path.name not in (".DS_Store", "Thumbs.db") and not path.name.startswith("._")
 
 
-def _sha256(path: Path) -> bytes:
+def _sha256(path: Path, piece: range) -> bytes:
+    hashed = hashlib.sha256()
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
+        file.seek(piece.start)
+        for start in piece[::_BLOCK_BYTES]:
+            hashed.update(file.read(min(_BLOCK_BYTES, piece.stop - start)))
+    return hashed.digest()

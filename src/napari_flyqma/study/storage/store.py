@@ -15,7 +15,7 @@ from napari_flyqma.io.atomic import replacing
 from napari_flyqma.model.errors import StudyError
 from napari_flyqma.study.storage.state import Change
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"FQMA")
 _SCHEMA = f"""
 PRAGMA application_id = {_APPLICATION_ID};
@@ -67,6 +67,7 @@ class Store:
                 else f"{path} was saved by a newer napari-flyqma (format {version}; this one reads up to "
                 f"{FORMAT_VERSION}). It was left untouched; upgrade napari-flyqma to open it."
             )
+        self.format: int = version
 
     @staticmethod
     def create(path: Path) -> None:
