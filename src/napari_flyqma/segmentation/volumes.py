@@ -4,7 +4,8 @@ from itertools import pairwise, product
 
 import numpy as np
 
-from napari_flyqma.model.arrays import Array, Integers
+from napari_flyqma.model.arrays import Array, Floats, Integers
+from napari_flyqma.model.jit import jit
 from napari_flyqma.model.parallel import thread_results
 from napari_flyqma.model.progress import Progress
 from napari_flyqma.segmentation.basins import centres
@@ -18,6 +19,8 @@ from napari_flyqma.segmentation.size import Typical
 _TILE = (80, 320, 320)
 # A lone plane's tiles are wider, so that less is done twice in their overlaps.
 _FLAT_TILE = (1, 900, 900)
+# A tile may be this much longer, if that spares a row of them.
+_STRETCH = 1.15
 # Tiles overlap by the radius of a nucleus three and a half times as wide as is typical.
 _OVERLAP = 24
 # Each takes about 60 bytes while its tile is worked on, so many threads could exhaust the memory.
@@ -35,7 +38,7 @@ def segment_volume(
     zooms = np.array([min(spacing, 1), zoom, zoom])
     overlaps = np.ceil(_OVERLAP / np.array([spacing, zoom, zoom])).astype(int)
 
-    def segment_tile(core: tuple[tuple[int, int], ...]) -> tuple[tuple[slice, ...], Integers]:
+    def segment_tile(core: tuple[tuple[int, int], ...]) -> tuple[Integers, Integers, Integers]:
         start, stop = np.transpose(core)
         corner = np.maximum(start - overlaps, 0)
         box = tuple(map(slice, corner, stop + overlaps))
@@ -48,17 +51,41 @@ def segment_volume(
         tile = np.zeros(pixels.shape, np.int32)
         restore(found.labels, found.margin, tile)
         own = np.r_[False, ((middles >= start) & (middles < stop)).all(axis=1)]
-        return box, (np.cumsum(own) * own).astype(np.min_scalar_type(own.sum()))[tile]
+        return corner, tile, np.cumsum(own) * own
 
-    side = _TILE if len(volume) > 1 else _FLAT_TILE
-    cores = list(product(*map(_cuts, volume.shape, side / zooms)))
-    largest = np.prod(np.minimum(side + 2 * overlaps * zooms, volume.shape * zooms))
+    counts = _count_tiles(volume.shape * zooms / (_TILE if len(volume) > 1 else _FLAT_TILE))
+    cores = list(product(*map(_cuts, volume.shape, counts)))
+    largest = np.prod(np.minimum(volume.shape / counts + 2 * overlaps, volume.shape) * zooms)
     workers = int(np.clip(_VOXELS_AT_ONCE // largest, 1, workers))
     count = 0
-    for box, tile in thread_results(segment_tile, cores, workers, progress, "Finding nuclei"):
-        np.add(tile, np.int32(count), out=out[box], where=(tile > 0) & (out[box] == 0))
-        count += int(tile.max())
+    for corner, tile, numbers in thread_results(segment_tile, cores, workers, progress, "Finding nuclei"):
+        count = _paste(tile, numbers, count, corner, out)
 
 
-def _cuts(size: int, longest: float) -> list[tuple[int, int]]:
-    return list(pairwise(np.linspace(0, size, int(np.ceil(size / longest)) + 1).astype(int)))
+@jit
+def _paste(tile: Integers, numbers: Integers, count: int, corner: Integers, out: Integers) -> int:
+    """Draw a tile's nuclei that have `numbers` where `out` is free, after its `count`; return the count."""
+    highest = 0
+    for z in range(tile.shape[0]):
+        for y in range(tile.shape[1]):
+            row = out[corner[0] + z, corner[1] + y, corner[2] :]
+            for x in range(tile.shape[2]):
+                number = numbers[tile[z, y, x]]
+                highest = max(highest, number)
+                if number and not row[x]:
+                    row[x] = count + number
+    return count + highest
+
+
+def _count_tiles(spans: Floats) -> Integers:
+    """Choose the tiles along z, y and x for a volume that spans so many usual ones."""
+    counts: Integers = np.ceil(spans).astype(int)
+    # An odd tile would leave all cores but one idle at the end.
+    if counts.prod() > 1 and counts.prod() % 2:
+        axis = spans.argmax()
+        counts[axis] += -1 if spans[axis] <= _STRETCH * (counts[axis] - 1) else 1
+    return counts
+
+
+def _cuts(size: int, count: int) -> list[tuple[int, int]]:
+    return list(pairwise(np.linspace(0, size, count + 1).astype(int)))
