@@ -95,6 +95,10 @@ def longest_hold(action):
     return 1000 * max(stretches)
 
 
+def next_plane(dims):
+    dims.set_current_step(0, (dims.current_step[0] + 1) % dims.nsteps[0])
+
+
 def napari_actions(user, labels):
     """Yield the name of each call of napari's that the plugin cannot divide, and the call."""
     from napari.layers import Image, Labels, Shapes, Tracks, Vectors
@@ -119,6 +123,7 @@ def napari_actions(user, labels):
     yield "Add a Vectors layer", partial(layers.append, Vectors(lines, vector_style="line"))
     layers.pop()
     yield "Add the three channels of a stack", partial(add_channels, np.stack([channels] * 3, axis=1))
+    yield "Switch planes", partial(next_plane, user.viewer.dims)
     del layers[:3]
     t, track = np.indices(places.shape[:2]).reshape(2, -1)
     tracks = Tracks(np.column_stack([track, t, places.reshape(-1, 2)]))
@@ -185,7 +190,7 @@ def study_actions(user, second, stack):
     user.tab("Channels")
     yield "Drop a stack in place of the study", partial(user.drop, stack)
     yield "Analyse the stack", partial(user.press, header.analyse)
-    yield "Switch planes", partial(user.viewer.dims.set_current_step, 0, 1)
+    yield "Switch planes", partial(next_plane, user.viewer.dims)
     yield "Track it as a movie", partial(user.press, user.tab("Track").track)
     user.tab("Channels")
     yield "Open a study in place of that", partial(user.dock.open, [folder])
@@ -297,7 +302,7 @@ def in_new_process(function, count):
 def main(counts=(2_000, 20_000)):
     columns = [in_new_process(measure, count) | in_new_process(measure_napari, count) for count in counts]
     for title, names in columns[0].items():
-        print(f"| {title} | " + "".join(f"{count:,} nuclei | " for count in counts))
+        print(f"| {title} | " + " ".join(f"{count:,} nuclei |" for count in counts))
         print("| --- |" + " ---: |" * len(counts))
         for name in names:
             print(f"| {name} | " + " | ".join(f"{column[title][name]:,.0f}" for column in columns) + " |")

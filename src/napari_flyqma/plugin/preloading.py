@@ -38,7 +38,7 @@ class Preloader(QObject):
     def __init__(self, viewer: Any, session: Session, parent: QObject) -> None:
         super().__init__(parent)
         self._viewer, self._session = viewer, session
-        self._timer = make_timer(lambda: self._is_empty and self.load(), self)
+        self._timer = make_timer(lambda: self.load() if self._is_empty else None, self)
         if not Preloader.has_begun and self._is_empty:
             Preloader.has_begun = True
             gc.freeze()

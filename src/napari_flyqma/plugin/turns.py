@@ -63,12 +63,13 @@ class Turns(QObject):
     def _take_steps(self) -> None:
         end = time.perf_counter() + _QUICK
         while self._waiting:
+            work = self._waiting.popleft()
             try:
-                next(self._waiting[0].steps)
+                next(work.steps)
+                self._waiting.appendleft(work)
             except StopIteration:
-                self._waiting.popleft()
+                pass
             except Exception as error:
-                self._waiting.popleft()
                 report(error)
             if time.perf_counter() > end:
                 self._hold_paints()

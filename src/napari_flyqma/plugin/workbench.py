@@ -51,9 +51,9 @@ class Workbench(QObject):
     @property
     def is_idle(self) -> bool:
         """Whether all that was set going has arrived."""
-        drawn: tuple[Any, ...] = (self._views.regions, self._views.furrow) if self._views else ()
-        is_settled = all(part.is_settled for part in (self.preloader, self.arrivals, *drawn))
-        return self.session.is_idle and is_settled
+        parts: list[Any] = [self.preloader, self.arrivals]
+        parts += [self._views.regions, self._views.furrow] if self._views else []
+        return self.session.is_idle and all(part.is_settled for part in parts)
 
     def close(self) -> None:
         """Take the study's layers and keys out of the viewer, since nothing would save edits to them."""

@@ -74,12 +74,6 @@ class Dock(QWidget):
             else:
                 self.viewer.open(path, plugin=PLUGIN)
 
-    def show_panel(self, title: str) -> Any:
-        """Turn to a tab, and return its panel."""
-        panel = self.panel(title)
-        self._turn_to(title)
-        return panel
-
     def panel(self, title: str) -> Any:
         if title not in self._panels:
             module = import_module(f"{__package__}.{title.lower()}")
