@@ -180,12 +180,14 @@ def cores(folder, warm_up):
         "16 separate planes of 2048²": ("run", make_inputs(folder, "planes", 2048, 16)),
         "A 3D stack of 1536² × 30": ("run", make_inputs(folder, "stack", 1536, 30, "3d")),
     }
-    print("| Input | One core | Two cores | Gain |\n" + "| --- " * 4 + "|")
+    print("| Input | One core | Two cores | Gain | Its range |\n" + "| --- " * 5 + "|")
     for title, (name, image) in inputs.items():
-        # Taking turns lets both meet the same load on a shared machine.
-        runs = [[api(name, image, warm_up, n, repeats=1)["wall"] for n in (1, 2)] for _ in range(3)]
-        one, two = map(statistics.median, zip(*runs, strict=True))
-        print(f"| {title} | {one:.1f} s | {two:.1f} s | {one / two:.2f}× |", flush=True)
+        # A shared machine's speed drifts, so each gain is of two runs that follow one another.
+        pairs = [[api(name, image, warm_up, n, repeats=1)["wall"] for n in (1, 2)] for _ in range(5)]
+        one, two = map(statistics.median, zip(*pairs, strict=True))
+        gains = sorted(alone / together for alone, together in pairs)
+        spread = f"{statistics.median(gains):.2f}× | {gains[0]:.2f} to {gains[-1]:.2f}"
+        print(f"| {title} | {one:.1f} s | {two:.1f} s | {spread} |", flush=True)
 
 
 def start(folder, warm_up):

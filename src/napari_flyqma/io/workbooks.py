@@ -8,6 +8,7 @@ import numbers
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -75,8 +76,9 @@ def write_workbook(path: AnyPath, sheets: Mapping[str, pd.DataFrame]) -> None:
     import xlsxwriter
 
     packed = io.BytesIO()
-    with replacing(path) as temporary:
-        book = xlsxwriter.Workbook(packed, {"in_memory": True, "use_zip64": True})
+    with replacing(path) as temporary, TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        # Rows go to a scratch file one by one, or each cell would stay in memory as an object.
+        book = xlsxwriter.Workbook(packed, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
         # A fixed date makes the same tables the same file.
         book.set_properties({"created": datetime.datetime(2000, 1, 1)})
         headers = {side: book.add_format({"bold": True, "align": side}) for side in ("left", "right")}
@@ -87,7 +89,10 @@ def write_workbook(path: AnyPath, sheets: Mapping[str, pd.DataFrame]) -> None:
             for start in range(0, max(len(table), 1), _SHEET_ROWS):
                 sheet = book.add_worksheet(_sheet_name(name, taken))
                 _fill(sheet, table.iloc[start : start + _SHEET_ROWS], headers)
-        book.close()
+        try:
+            book.close()
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None  # the OSError, whose cause `replacing` tells the user
         temporary.write_bytes(packed.getbuffer())
 
 
@@ -103,12 +108,14 @@ def _sheet_name(wanted: str, taken: set[str]) -> str:
 
 def _fill(sheet: Any, table: pd.DataFrame, headers: Mapping[str, Any]) -> None:
     sheet.freeze_panes(1, 0)
-    for column, (name, values) in enumerate(table.items()):
+    for column, (name, kind) in enumerate(table.dtypes.items()):
         sheet.set_column(column, column, max(len(str(name)) + 2, 11))
-        sheet.write_string(0, column, str(name), headers["right" if values.dtype.kind in "iuf" else "left"])
-        for row, (value, missing) in enumerate(zip(values.tolist(), values.isna(), strict=True), 1):
-            if missing:
-                continue
+        sheet.write_string(0, column, str(name), headers["right" if kind.kind in "iuf" else "left"])
+    for row, (values, missing) in enumerate(
+        zip(table.itertuples(False, None), table.isna().to_numpy(), strict=True), 1
+    ):
+        for column in np.flatnonzero(~missing).tolist():
+            value = values[column]
             if isinstance(value, bool | np.bool_):
                 sheet.write_boolean(row, column, value)
             elif isinstance(value, numbers.Real) and math.isfinite(value):
