@@ -18,15 +18,16 @@ _HOT = 2.0
 
 def as_levels(plane: Array) -> Floats:
     """Return a plane as float32, with its lowest value wherever it has no number, and no hot pixels."""
+    # A camera's own types are filtered as they are, which is several times as quick.
     with np.errstate(over="ignore"):
-        levels = np.ascontiguousarray(plane, np.float32)
+        levels = np.ascontiguousarray(plane, None if plane.dtype in (np.uint8, np.uint16) else np.float32)
     if plane.dtype.kind == "f" and not (finite := np.isfinite(levels)).all():
         levels = np.where(finite, levels, levels[finite].min() if finite.any() else np.float32(0))
     smooth = cv2.medianBlur(levels, 3)
     low, high = float(smooth.min()), float(smooth.max())
-    if float(levels.max()) <= (ceiling := low + _HOT * (high - low)):
-        return levels
-    return np.where(levels > ceiling, smooth, levels)
+    if float(levels.max()) > (ceiling := low + _HOT * (high - low)):
+        levels = np.where(levels > ceiling, smooth, levels)
+    return levels.astype(np.float32, copy=False)
 
 
 def working_zoom(diameter: float) -> float:
@@ -76,20 +77,20 @@ def _restore(
     upper, lower = labels[planes[0]], labels[planes[1]]
     corners = 8 if plane_weights[1] else 4
     numbers, weights = np.zeros(corners, np.int32), np.zeros(corners, np.float32)
+    # For each small column, the number that all voxels around a pixel have, or -1 if they differ.
+    agreed = np.zeros(labels.shape[2], np.int32)
     for y in range(out.shape[0]):
         top, bottom = rows[y, 0], rows[y, 1]
+        for left in range(len(agreed) if y == 0 or top != rows[y - 1, 0] else 0):
+            right, number = min(left + 1, len(agreed) - 1), upper[top, left]
+            same = number == upper[top, right] == upper[bottom, left] == upper[bottom, right]
+            if same and corners == 8:
+                same = number == lower[top, left] == lower[top, right] == lower[bottom, left]
+                same = same and number == lower[bottom, right]
+            agreed[left] = number if same else -1
         for x in range(out.shape[1]):
-            left, right = columns[x, 0], columns[x, 1]
-            number = upper[top, left]
-            if number == upper[top, right] == upper[bottom, left] == upper[bottom, right] and (
-                corners == 4
-                or number
-                == lower[top, left]
-                == lower[top, right]
-                == lower[bottom, left]
-                == lower[bottom, right]
-            ):
-                out[y, x] = number
+            if agreed[columns[x, 0]] >= 0:
+                out[y, x] = agreed[columns[x, 0]]
                 continue
             level = np.float32(0)
             for corner in range(corners):
