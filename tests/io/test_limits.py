@@ -76,7 +76,8 @@ def test_one_enormous_value(tmp_path, rows_before, length):
 
 @pytest.mark.parametrize("name", ["a.xlsx", "a.parquet"])
 def test_a_text_that_is_stored_once_counts_each_time(tmp_path, monkeypatch, name):
-    write_table(tmp_path / name, pd.DataFrame({"x": range(100), "note": "a" * 5_000}))
+    table = pd.DataFrame({"x": range(100), "note": "a" * 5_000})
+    (table.to_excel if name.endswith("xlsx") else table.to_parquet)(tmp_path / name, index=False)
     monkeypatch.setattr(limits, "TABLE_BYTES", 400_000)
     with pytest.raises(InputError, match=r"500,00\d (characters|bytes of text)"):
         read_table(tmp_path / name)

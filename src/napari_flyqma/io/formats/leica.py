@@ -34,8 +34,8 @@ def scan(path: Path) -> list[Stored]:
     with liffile.LifFile(path) as file:
         if file.xml_element.find("Element/Children/Reference") is not None:
             raise InputError(f"{path} only lists other files. In LAS X, save the project as one LIF file.")
-        images: list[Any] = list(file.images)
-        # Of images with one name, liffile lists the last alone.
+        # Of images with one name, an older liffile lists the last alone. Numbers must not vary with it.
+        images: list[Any] = list({image.path: image for image in file.images}.values())
         listed = {image.xml_element for image in images}
         for element in file.xml_element.iter("Element"):
             is_lifetime = element.find("Data/SingleMoleculeDetection") is not None
