@@ -137,8 +137,8 @@ class Following(QObject):
     # Changing what is on show
 
     def show_disc(self, name: str) -> None:
-        assert self.now
-        if (disc_id := self.now.disc(name).id) != self._disc_id:
+        self.turns.catch_up()  # what was just drawn belongs to the disc on show
+        if self.now and (disc_id := self.now.disc(name).id) != self._disc_id:
             self._forget_disc(disc_id)
             self._follow(0)
 

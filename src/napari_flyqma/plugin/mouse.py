@@ -1,6 +1,6 @@
 """The mouse on the canvas, whichever layer is active: selecting, cutting, adding and hovering."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -41,7 +41,7 @@ class Mouse(QObject):
         session: Session,
         overlay: Outlined,
         add_region: Callable[[Floats], None],
-        mark_posterior: Callable[[tuple[float, float]], None],
+        mark_posterior: Callable[[Sequence[float]], None],
     ) -> None:
         super().__init__()
         self._viewer, self._session, self._overlay = viewer, session, overlay
@@ -60,10 +60,17 @@ class Mouse(QObject):
         self._viewer.events.help.disconnect(self._on_tool)
 
     def use(self, tool: Tool) -> None:
+        self._session.turns.catch_up()
         self.tool = tool
         if (active := self._viewer.layers.selection.active) is not None:
             active.mode = "pan_zoom"
         self.tool_changed.emit()
+
+    def forget_cell(self) -> None:
+        """Name no nucleus until the mouse moves again, as when another plane comes under it."""
+        if self.cell:
+            self.cell = None
+            self.hovered.emit()
 
     @property
     def is_in_hand(self) -> bool:
@@ -89,8 +96,27 @@ class Mouse(QObject):
             self.hovered.emit()
 
     def _on_drag(self, viewer: Any, event: Any) -> Iterator[None]:
-        if not (self._is_ready and self.is_in_hand and event.button == 1) or "Alt" in event.modifiers:
+        # napari hands this press to the active layer next, so a tool that was asked for still gets it.
+        self._session.turns.catch_up()
+        if not (self.is_in_hand and event.button == 1) or "Alt" in event.modifiers:
             return
+        if self.tool == "posterior":
+            yield from self._click_posterior(event)
+        elif self._is_ready:
+            yield from self._drag_over_nuclei(viewer, event)
+
+    def _click_posterior(self, event: Any) -> Iterator[None]:
+        """It needs no nuclei, so the furrow can be finished while they are being found."""
+        start, position = np.array(event.pos), event.position
+        yield
+        while np.hypot(*(event.pos - start)) <= _CLICK_SLACK:
+            if event.type != "mouse_move":
+                self.use("click")
+                guarded(lambda: self._mark_posterior(position))()
+                return
+            yield
+
+    def _drag_over_nuclei(self, viewer: Any, event: Any) -> Iterator[None]:
         outlines, start, path = self._overlay.outlines, np.array(event.pos), [self._voxel(event)]
         adding = any(key in event.modifiers for key in ("Shift", "Control", "Meta"))
         tool = "lasso" if self.tool == "click" and "Shift" in event.modifiers else self.tool
@@ -117,11 +143,7 @@ class Mouse(QObject):
 
     def _finish(self, tool: Tool, path: Floats, adding: bool) -> None:
         session, before = self._session, self._session.selection if adding else frozenset()
-        if tool == "posterior":
-            y, x = self._places(path)[0].tolist()
-            self.use("click")
-            self._mark_posterior((y, x))
-        elif tool == "outline":
+        if tool == "outline":
             if len(path) > 1:
                 self.use("click")
                 self._add_region(self._places(simplified(path, _OUTLINE_SLACK * self._screen_pixel.min())))

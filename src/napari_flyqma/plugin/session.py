@@ -158,6 +158,7 @@ class Session(Following):
 
     def step_history(self, *, back: bool) -> None:
         """Undo or redo one edit, and turn to the disc that it concerns."""
+        self.turns.catch_up()
         if self.study and (step := self.study.history.store.next_step(back=back)):
             self.study.history.step(back=back)
             if self.now and (record := self.now.context.records.get(step[1].disc or "")):

@@ -22,6 +22,7 @@ _PAUSE = 1
 class _Work(NamedTuple):
     steps: Steps
     is_kept: bool
+    is_urgent: bool
 
 
 class Turns(QObject):
@@ -33,24 +34,29 @@ class Turns(QObject):
     def __init__(self) -> None:
         super().__init__()
         self._waiting: deque[_Work] = deque()
-        self._owes_paint = False
+        self._owes_paint = self._is_in_step = False
         self.is_idle = True
 
-    def run(self, steps: Steps, *, keep: bool = False) -> None:
-        """Queue some work. If asked to `keep` it, `drop` leaves it."""
-        self._waiting.append(_Work(steps, keep))
+    def run(self, steps: Steps, *, keep: bool = False, urgent: bool = False) -> None:
+        """Queue some work. If asked to `keep` it, `drop` leaves it; if it is `urgent`, `catch_up` does it."""
+        self._waiting.append(_Work(steps, keep, urgent))
         if self.is_idle:
             self.is_idle = False
             _after_pause(self._take_steps)
 
-    def later(self, action: Callable[[], object], *, keep: bool = False) -> None:
+    def later(self, action: Callable[[], object], *, keep: bool = False, urgent: bool = False) -> None:
         """Run work that has a single step."""
 
         def steps() -> Steps:
             action()
             yield
 
-        self.run(steps(), keep=keep)
+        self.run(steps(), keep=keep, urgent=urgent)
+
+    def catch_up(self) -> None:
+        """Finish the urgent work and all before it, since the user's next move takes it for done."""
+        while not self._is_in_step and any(work.is_urgent for work in self._waiting):
+            self._take_step()
 
     def drop(self) -> None:
         """Give up the work that waits, also if it has begun."""
@@ -63,14 +69,7 @@ class Turns(QObject):
     def _take_steps(self) -> None:
         end = time.perf_counter() + _QUICK
         while self._waiting:
-            work = self._waiting.popleft()
-            try:
-                next(work.steps)
-                self._waiting.appendleft(work)
-            except StopIteration:
-                pass
-            except Exception as error:
-                report(error)
+            self._take_step()
             if time.perf_counter() > end:
                 self._hold_paints()
                 _after_pause(self._paint)
@@ -78,6 +77,18 @@ class Turns(QObject):
         self.is_idle = True
         if self._owes_paint:
             self._let_paint(QApplication.postEvent)
+
+    def _take_step(self) -> None:
+        work, self._is_in_step = self._waiting.popleft(), True
+        try:
+            next(work.steps)
+            self._waiting.appendleft(work)
+        except StopIteration:
+            pass
+        except Exception as error:
+            report(error)
+        finally:
+            self._is_in_step = False
 
     def _paint(self) -> None:
         self._let_paint(QApplication.sendEvent)

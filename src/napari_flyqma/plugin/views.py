@@ -50,6 +50,7 @@ class Views(QObject):
         self._keys = Keys(viewer, self._actions())
         self._was_blind = False
         self._kind: object = None
+        self._plane: Plane = (0, 0)
         images.moved.connect(self._place)
         session.selected.connect(self.genotypes.sync)
         session.analysed.connect(lambda: session.turns.run(self._restore()))
@@ -146,11 +147,19 @@ class Views(QObject):
 
     def _on_view(self) -> None:
         if self._session.disc and self.genotypes.is_shown:
+            self._follow_plane()
             self.genotypes.draw_visible()
             self._session.turns.run(self.regions.sync())
             self.workings.sync()
             self.plane_changed.emit()
         self.preview.discard()
+
+    def _follow_plane(self) -> None:
+        before, self._plane = self._plane, self.plane()
+        if self._plane != before:
+            self.mouse.forget_cell()
+            if self._plane[0] != before[0] or self.nuclei.is_flat:
+                self.nuclei.unload_brush()
 
     def _remove(self, views: list[Owned]) -> Steps:
         return listed.remove(self._viewer, [view.layer for view in views])
@@ -171,6 +180,8 @@ class Views(QObject):
         if (results := self._session.results) and (cells := list(self._session.selection)):
             rows = results.disc.rows(cells)
             self._session.select(cell for cell, row in zip(cells, rows, strict=True) if row >= 0)
+        if results and self.mouse.cell and results.disc.rows([self.mouse.cell])[0] < 0:
+            self.mouse.forget_cell()
 
     def _escape(self) -> None:
         self.mouse.use("click")

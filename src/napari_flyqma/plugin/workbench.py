@@ -51,9 +51,7 @@ class Workbench(QObject):
     @property
     def is_idle(self) -> bool:
         """Whether all that was set going has arrived."""
-        parts: list[Any] = [self.preloader, self.arrivals]
-        parts += [self._views.regions, self._views.furrow] if self._views else []
-        return self.session.is_idle and all(part.is_settled for part in parts)
+        return self.session.is_idle and self.preloader.is_settled and self.arrivals.is_settled
 
     def close(self) -> None:
         """Take the study's layers and keys out of the viewer, since nothing would save edits to them."""

@@ -15,7 +15,6 @@ from napari_flyqma.plugin.layers.placement import apply_transform, transform_lik
 from napari_flyqma.plugin.messages import report
 from napari_flyqma.plugin.session import Session
 from napari_flyqma.plugin.turns import Steps
-from napari_flyqma.plugin.worker import make_timer
 
 # A line's width as a share of the disc's.
 _LINE_WIDTH = 1 / 250
@@ -32,9 +31,7 @@ class Drawn(Owned):
         self._images = images
         #: What the layer stands for, as `wanted` gave it.
         self.written: object = None
-        self._writing = self._in_gesture = self._has_names = False
-        # napari is still in its own handler when it tells of a change.
-        self._timer = make_timer(lambda: session.turns.later(self._save_gesture))
+        self._writing = self._in_gesture = self._has_names = self._is_due = False
 
     def wanted(self) -> tuple[object, ...]:
         """Return what the study says the layer should show, the disc's id first; empty for nothing."""
@@ -45,10 +42,6 @@ class Drawn(Owned):
 
     def save(self) -> None:
         raise NotImplementedError
-
-    @property
-    def is_settled(self) -> bool:
-        return not self._timer.isActive()
 
     @property
     def extent(self) -> float:
@@ -95,7 +88,7 @@ class Drawn(Owned):
             self.layer.current_edge_width = self.extent * _LINE_WIDTH
             self.layer.mode = mode
 
-        self.session.turns.run(steps())
+        self.session.turns.run(steps(), urgent=True)
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -146,10 +139,13 @@ class Drawn(Owned):
         self._on_change()
 
     def _on_change(self) -> None:
-        if not self._writing:
-            self._timer.start(0)
+        # napari is still in its own handler when it tells of a change.
+        if not (self._writing or self._is_due):
+            self._is_due = True
+            self.session.turns.later(self._save_gesture, urgent=True)
 
     def _save_gesture(self) -> None:
+        self._is_due = False
         if self._in_gesture or self.written != self.wanted() or not self.session.disc:
             return
         try:

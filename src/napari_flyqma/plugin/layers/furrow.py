@@ -1,6 +1,6 @@
 """The Furrow layer: a curve, and a ring on its posterior side."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,10 +31,13 @@ class FurrowLayer(Drawn):
     def furrow(self) -> Furrow | None:
         return self.session.disc.selection.furrow if self.session.disc else None
 
-    def mark_posterior(self, point: tuple[float, float]) -> None:
+    def mark_posterior(self, position: Sequence[float]) -> None:
+        """Take a position in the viewer for the posterior side."""
         if not self.furrow:
             raise InputError("Draw the furrow first.")
-        self.set(self.furrow.replace(posterior=point))
+        self._make()
+        y, x = self.layer.world_to_data(position).tolist()
+        self.set(self.furrow.replace(posterior=(y, x)))
 
     def set(self, furrow: Furrow | None) -> None:
         self.session.edit(lambda study, disc: study.set_furrow(furrow, disc=disc))

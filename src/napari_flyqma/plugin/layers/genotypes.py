@@ -44,7 +44,9 @@ class GenotypeLayer(Outlined):
             yield from self.display(self._pixels)
             yield from self._draw()
             yield from self.resume()
-            yield from self.show(activate=is_new and self.outlines is outlines)
+            # Taking over from a layer with a tool in hand would cut short the shape that is being drawn.
+            has_tool = getattr(self.viewer.layers.selection.active, "mode", "pan_zoom") != "pan_zoom"
+            yield from self.show(activate=is_new and self.outlines is outlines and not has_tool)
 
     def make(self, data: Array, transform: dict[str, Any]) -> Labels:
         layer = Labels(data, name="Genotypes", colormap=self._colormap(), opacity=1.0, **transform)

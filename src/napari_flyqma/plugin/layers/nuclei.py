@@ -13,6 +13,7 @@ from napari_flyqma.plugin.layers.placement import kept_axes
 from napari_flyqma.plugin.messages import report
 from napari_flyqma.plugin.session import Session
 from napari_flyqma.plugin.turns import Steps
+from napari_flyqma.study.discs.image_disc import ImageDisc
 from napari_flyqma.study.storage.labels import Voxels
 
 
@@ -24,6 +25,12 @@ class NucleusLayer(Outlined):
     ) -> None:
         super().__init__(viewer, session, images)
         self._changed = changed
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether each nucleus lies in one plane."""
+        disc = self.session.disc
+        return bool(self.outlines and isinstance(disc, ImageDisc) and not disc.nuclei[1].volumetric)
 
     def take_outlines(self) -> Steps:
         """Show the session's outlines, if they are others."""
@@ -57,7 +64,7 @@ class NucleusLayer(Outlined):
         """Hand the user one of napari's tools, loaded with the selected nucleus's label or else a new one."""
         if self.outlines:
             self.session.turns.run(self.show(activate=True))
-            self.session.turns.later(lambda: self._take_tool(mode))
+            self.session.turns.later(lambda: self._take_tool(mode), urgent=True)
 
     def _take_tool(self, mode: str) -> None:
         if not (self.outlines and (disc := self.session.disc)):
@@ -68,6 +75,11 @@ class NucleusLayer(Outlined):
         self.layer.brush_size = max(2, round((record.diameter or 15) / 3))
         self.layer.n_edit_dimensions = 3 if record.volumetric else 2
         self.layer.mode = mode
+
+    def unload_brush(self) -> None:
+        """Take a new label, since the brush's would add to another nucleus on a plane that has its own."""
+        if self.outlines and self.layer.visible and self.layer.mode in ("paint", "polygon", "fill"):
+            self.layer.selected_label = self.outlines.stored.unused_label
 
     def on_data(self) -> None:
         """Take an array that was put in the layer for the disc's nuclei."""

@@ -48,7 +48,9 @@ class RegionLayer(Drawn):
         """Let the user draw a region that includes or excludes, with one of napari's tools."""
         self.use_tool(tool)
         self.mode = mode
-        self.session.turns.later(lambda: setattr(self.layer, "current_edge_color", self._colors[mode]))
+        self.session.turns.later(
+            lambda: setattr(self.layer, "current_edge_color", self._colors[mode]), urgent=True
+        )
 
     def add(self, outline: Floats) -> None:
         """Make a region of (N, 2) points that the mouse went through, unless they surround nothing."""

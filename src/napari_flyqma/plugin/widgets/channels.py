@@ -20,7 +20,7 @@ _SCHEMES = {
     "multicolor": "Multicolour: several markers",
 }
 _TISSUES = {
-    "auto": "Eye disc: age runs from the furrow",
+    "auto": "Eye disc: age from the furrow",
     "none": "Wing disc, gut: no age",
     "x": "Age runs along x",
     "y": "Age runs along y",

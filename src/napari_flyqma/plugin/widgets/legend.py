@@ -25,6 +25,7 @@ _TOOL_HINTS = {
     "outline": "Drag around an area. Esc ends.",
     "posterior": "Click anywhere on the posterior side of the furrow.",
 }
+_NAPARI_TOOL_HINT = "One of napari's tools is in hand. Put it away to click nuclei."
 
 
 class Legend(QWidget):
@@ -58,7 +59,7 @@ class Legend(QWidget):
                 cells["in_region"].to_numpy() & ~cells["excluded"].to_numpy()
             ]
         for genotype, widget in enumerate(self.buttons):
-            count = "" if counts is None else f"  ({np.count_nonzero(counts == genotype):,})"
+            count = "" if counts is None else f" ({np.count_nonzero(counts == genotype):,})"
             widget.setText(f"{genotype}  {scheme.label(genotype)}{count}".replace("&", "&&"))
         self._describe()
 
@@ -87,6 +88,8 @@ class Legend(QWidget):
         self.readout.setWordWrap(not cell)  # or a long first line would push out the levels
         if cell:
             self.readout.setText(self._describe_cell(cell))
+        elif not mouse.is_in_hand:
+            self.readout.setText(_NAPARI_TOOL_HINT)
         elif selection and mouse.tool in ("click", "lasso", "brush"):
             self.readout.setText(
                 f"{len(selection):,} nuclei are selected. Press a genotype's number, or Esc."

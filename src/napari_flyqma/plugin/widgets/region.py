@@ -34,6 +34,7 @@ _HOW = {
     _FREEHAND: "Drag around the area.",
     "add_polygon": "Click each corner, and double-click the last.",
     "add_polyline": "Click along the furrow, and double-click its end.",
+    "posterior": "Click anywhere on the posterior side of the furrow.",
     "direct": "Click a shape, then drag its corners. Delete removes it.",
 }
 
@@ -168,7 +169,8 @@ class RegionPanel(Panel):
         self._tools.refresh()
         active = self.bench.viewer.layers.selection.active
         usual = "" if self._views.regions.regions else "With no region, all cells are compared."
-        tool = _FREEHAND if self._views.mouse.tool == "outline" else getattr(active, "mode", "")
+        ours = {"outline": _FREEHAND, "posterior": "posterior"}
+        tool = ours.get(self._views.mouse.tool) or str(getattr(active, "mode", ""))
         self.how.say(_HOW.get(tool, usual))
 
     def _draw(self, mode: Any) -> None:

@@ -5,7 +5,7 @@ from napari.utils.theme import get_theme
 _STYLE = """
 QPushButton#primary {{ background: {current}; font-weight: bold; }}
 QPushButton#primary:disabled {{ background: {foreground}; }}
-QPushButton#tab {{ background: transparent; border-radius: 0; padding: 5px 1px; font-size: {font};
+QPushButton#tab {{ background: transparent; border-radius: 0; padding: 5px 4px; font-size: {font};
                    border-bottom: 2px solid {foreground}; }}
 QPushButton#tab:hover {{ background: {foreground}; }}
 QPushButton#tab:checked {{ background: {foreground}; border-bottom: 2px solid {current}; }}
