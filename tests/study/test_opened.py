@@ -64,7 +64,7 @@ def test_the_review_starts_with_doubt_in_the_region_unless_it_is_blind():
     cells["in_region"] = [True, False, True, True]
     assert [label for _, label in curation.review_order(cells)] == [3, 4, 1, 2]
     other = cells.assign(confidence=[0.2, 1, 0.9, 0.1])
-    assert curation.review_order(cells, blind=True) == curation.review_order(other, blind=True)
+    np.testing.assert_array_equal(*(curation.review_order(table, blind=True) for table in (cells, other)))
 
 
 def test_a_lasso_that_crosses_itself_takes_both_loops():
