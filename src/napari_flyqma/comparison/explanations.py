@@ -41,7 +41,8 @@ def explain_gap(results: Sequence[ReporterResult], pair: tuple[int, int]) -> str
             taken = ", ".join(f"{counts[fate]:,} {words}" for fate, words in _TAKEN.items() if counts[fate])
             return f"No cell of genotype {own} is left to compare: {taken}."
     return (
-        "No disc has enough cells of both genotypes at the same age. For a wing disc or gut, set age to none."
+        "No disc has enough cells of both genotypes at the same age. In an eye disc, check that the furrow "
+        "is drawn; for a wing disc or gut, set age to none."
     )
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
+from napari.layers import Shapes
 from qtpy.QtCore import QObject
 
 from napari_flyqma.plugin.session import Session
@@ -33,7 +34,7 @@ _MODULES = (
 class Preloader(QObject):
     """It acts once in a process, if the dock opens on an empty viewer."""
 
-    has_begun = False
+    has_begun = has_made_shapes = False
 
     def __init__(self, viewer: Any, session: Session, parent: QObject) -> None:
         super().__init__(parent)
@@ -52,6 +53,13 @@ class Preloader(QObject):
         """Import in a worker, and call `then`. With a `title` it shows its progress."""
         self._timer.stop()
         self._session.worker.start(_LANE, self._import_all, lambda _: then(), title=title)
+
+    def prepare_shapes(self) -> None:
+        """Make a Shapes layer in a worker: the first after installing has napari compile for some seconds."""
+        # No worker may make the very first layer; see `listed.create`.
+        if self._viewer.layers and not Preloader.has_made_shapes:
+            Preloader.has_made_shapes = True
+            self._session.worker.start("shapes", lambda _: len(Shapes().data))
 
     @property
     def _is_empty(self) -> bool:

@@ -73,6 +73,7 @@ class Workbench(QObject):
     def _sync(self) -> None:
         if not self._is_open:
             return
+        self.preloader.prepare_shapes()
         if not self._is_due:
             self._is_due = True
             self.session.turns.run(self._arrange())
