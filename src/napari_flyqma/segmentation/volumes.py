@@ -53,9 +53,10 @@ def segment_volume(
         own = np.r_[False, ((middles >= start) & (middles < stop)).all(axis=1)]
         return corner, tile, np.cumsum(own) * own
 
-    counts = _count_tiles(volume.shape * zooms / (_TILE if len(volume) > 1 else _FLAT_TILE))
+    shape = np.array(volume.shape)
+    counts = _count_tiles(shape * zooms / (_TILE if len(volume) > 1 else _FLAT_TILE))
     cores = list(product(*map(_cuts, volume.shape, counts)))
-    largest = np.prod(np.minimum(np.divide(volume.shape, counts) + 2 * overlaps, volume.shape) * zooms)
+    largest = np.prod(np.minimum(shape / counts + 2 * overlaps, shape) * zooms)
     workers = int(np.clip(_VOXELS_AT_ONCE // largest, 1, workers))
     count = 0
     for corner, tile, numbers in thread_results(segment_tile, cores, workers, progress, "Finding nuclei"):
