@@ -138,7 +138,9 @@ def spread(items: Sequence[Item], most: int) -> list[Item]:
 def _filled(labels: LazyArray, workers: int) -> Sequence[int]:
     """The planes that have nuclei, or all if none has."""
     planes = range(labels.shape[0])
-    filled = thread_map(lambda z: len(planes) == 1 or np.asarray(labels[z]).any(), planes, workers)
+    if len(planes) == 1:  # it is used either way, so need not be read here
+        return planes
+    filled = thread_map(lambda z: np.asarray(labels[z]).any(), planes, workers)
     return list(compress(planes, filled)) or planes
 
 

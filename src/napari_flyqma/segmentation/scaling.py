@@ -18,7 +18,7 @@ _HOT = 2.0
 
 def as_levels(plane: Array) -> Floats:
     """Return a plane as float32, with its lowest value wherever it has no number, and no hot pixels."""
-    # A camera's own types are filtered as they are, which is several times as quick.
+    # A camera's own types are filtered as they are, which is quicker.
     with np.errstate(over="ignore"):
         levels = np.ascontiguousarray(plane, None if plane.dtype in (np.uint8, np.uint16) else np.float32)
     if plane.dtype.kind == "f" and not (finite := np.isfinite(levels)).all():

@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 import pandas as pd
 from pydantic import TypeAdapter
 
+from napari_flyqma.io.ordering import in_order
 from napari_flyqma.model.blas import reproducibly
 from napari_flyqma.model.progress import Progress
 from napari_flyqma.study.storage.encoding import table_bytes, table_from_bytes
@@ -94,7 +95,7 @@ def _decode(data: bytes, kind: type) -> Any:
 
 @cache
 def _code() -> str:
-    return digest(*(path.read_bytes() for path in sorted(Path(__file__).parents[2].rglob("*.py"))))
+    return digest(*(path.read_bytes() for path in in_order(Path(__file__).parents[2].rglob("*.py"))))
 
 
 def _with_code(key: str) -> str:
