@@ -53,7 +53,7 @@ def test_a_disc_with_no_clones_gets_none(light):
     cells = culture()
     found = call(cells.assign(marker=scatter(cells) * light(cells)))
     assert (found.genotype == 1).all()
-    assert "no clones" in found.notes[0]
+    assert found.notes[0].code == "no-clones"
 
 
 def test_debris_does_not_turn_a_disc_mutant():
@@ -67,7 +67,7 @@ def test_two_levels_are_flagged_and_settled_in_one_step(merged, other):
     cells = marked(cells.assign(genotype=cells["genotype"].replace(merged, 1)))
     found = call(cells)
     assert (found.genotype == cells["genotype"]).mean() > 0.97
-    assert "cannot settle" in found.notes[0]
+    assert found.notes[0].code == "two-levels"
     shifted = found.genotype + other[0] - found.genotype.min()
     stated = call(cells, genotypes=other)
     assert (stated.genotype == shifted).mean() > 0.995

@@ -24,7 +24,9 @@ def test_lineages_halve_the_errors_and_show_the_lag(changes):
     found = lineage.infer_genotypes(cells, markers, settings)
     by_frame = annotate(cells, markers, settings).genotype
     assert (found.genotype != cells["genotype"]).sum() < (by_frame != cells["genotype"]).sum() / 2
-    assert float(re.search(r"about (\S+) frames", found.notes[-1])[1]) == pytest.approx(movie.lag, rel=0.4)
+    assert float(re.search(r"about (\S+) frames", found.notes[-1].text)[1]) == pytest.approx(
+        movie.lag, rel=0.4
+    )
 
 
 def test_a_flip_out_is_found_within_a_track():

@@ -169,8 +169,8 @@ def test_time_limit_keeps_a_feasible_choice_and_says_so(simulate):
     hurried, full = track(truth, TrackingSettings(time_limit=1e-9)), track(truth)
     check_sound(hurried.detections, truth)
     assert wrong(hurried.detections, full.detections) < 0.05
-    assert "time limit" in hurried.notes[0]
-    assert not any("time limit" in note for note in full.notes)
+    assert hurried.notes[0].code == "time-limit"
+    assert not any(note.code == "time-limit" for note in full.notes)
 
 
 def test_keeps_the_input_and_ignores_its_parents(colony):
@@ -188,7 +188,7 @@ def test_one_frame_links_nothing(colony):
     tracking = track(colony[colony["t"] == 0])
     assert (tracking.detections["parent"] == -1).all()
     assert tracking.detections["track"].is_unique
-    assert "one frame" in tracking.notes[0]
+    assert tracking.notes[0].code == "one-frame"
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -1,5 +1,4 @@
 from .genotyping import annotate as annotate
-from .naming import UNSETTLED as UNSETTLED
 from .overlay import GraphOverlay as GraphOverlay
 from .overlay import graph_overlay as graph_overlay
 from .results import Annotation as Annotation

@@ -15,6 +15,7 @@ from napari_flyqma.annotation.search import search
 from napari_flyqma.annotation.signals import Signal, Tissue
 from napari_flyqma.annotation.transfer import from_model, match_model, to_model
 from napari_flyqma.model.arrays import Floats
+from napari_flyqma.model.notes import Note
 from napari_flyqma.model.schemes import UNLABELLED
 
 # Hypotheses are compared on at most this many cells; the winner is then refined on all of them.
@@ -29,7 +30,7 @@ def call_by_field(signals: Sequence[Signal], model: FieldModel | None) -> Iterat
     """Label several discs with one model, which is learned from them all unless it is given."""
     data = [Observations.of(signal) for signal in signals]
     found = [search(own.patches(_SEARCHED_CELLS), signal) for own, signal in zip(data, signals, strict=True)]
-    pooled_notes: tuple[str, ...] = ()
+    pooled_notes: tuple[Note, ...] = ()
     if model is None and len(signals) > 1:
         model, pooled_notes = _pool(signals, data, [fit for fit, _ in found])
     for signal, own, (fit, scores) in zip(signals, data, found, strict=True):
@@ -39,7 +40,8 @@ def call_by_field(signals: Sequence[Signal], model: FieldModel | None) -> Iterat
         else:
             genotypes, notes = model.genotypes, pooled_notes
             if fit.size > len(genotypes):
-                notes += (f"{signal.name} has {fit.size} levels here, but the model has {len(genotypes)}.",)
+                text = f"{signal.name} has {fit.size} levels here, but the model has {len(genotypes)}."
+                notes += (Note("more-levels", text),)
             fit = from_model(model, fit, signal.usual)
             fit.improve(_ANCHORED_STEPS, _SWEEPS)
         if fit.data is not own or (signal.fixed != UNLABELLED).any():
@@ -50,7 +52,7 @@ def call_by_field(signals: Sequence[Signal], model: FieldModel | None) -> Iterat
 
 
 def _read_out(
-    fit: Fit, signal: Signal, model: FieldModel, scores: dict[int, float], notes: tuple[str, ...]
+    fit: Fit, signal: Signal, model: FieldModel, scores: dict[int, float], notes: tuple[Note, ...]
 ) -> Calls:
     belief, tissue = fit.belief[:, : fit.size], signal.tissue
     informative = np.isfinite(signal.values) | np.isin(signal.fixed, model.genotypes)
@@ -73,7 +75,7 @@ def _read_out(
 
 def _pool(
     signals: Sequence[Signal], data: Sequence[Observations], fits: Sequence[Fit]
-) -> tuple[FieldModel, tuple[str, ...]]:
+) -> tuple[FieldModel, tuple[Note, ...]]:
     """Learn one model from several discs, each freed of the brightness and drift that its own fit shows."""
     fullest = max(range(len(fits)), key=lambda disc: (fits[disc].size, fits[disc].counts.min()))
     reference = to_model(fits[fullest], name_classes(fits[fullest], signals[fullest]).genotypes)

@@ -13,6 +13,7 @@ from napari_flyqma.annotation.settings import AnnotationSettings
 from napari_flyqma.annotation.signals import Signal, check_genotypes, make_signals, read_markers, split_discs
 from napari_flyqma.model.arrays import Floats, Integers
 from napari_flyqma.model.errors import InputError
+from napari_flyqma.model.notes import Note, about
 from napari_flyqma.model.progress import Progress, silent
 from napari_flyqma.model.schemes import UNLABELLED
 
@@ -64,10 +65,10 @@ def annotate(
         disc: make_signals(tissue, levels[rows], given[rows], markers, settings)
         for disc, (rows, tissue) in discs.items()
     }
-    notes: list[tuple[str, str]] = []
+    notes: list[Note] = []
     for disc, own in list(signals.items()):
         if empty := [signal.name for signal in own if np.isnan(signal.values).all()]:
-            notes.append((disc, f"No cell has a value for {empty[0]}, so none is labelled."))
+            notes.append(Note("no-marker", f"No cell has a value for {empty[0]}, so none is labelled.", disc))
             del signals[disc]
     calls = _call_all(signals, settings, model, separate_process, progress)
 
@@ -75,9 +76,11 @@ def annotate(
     for disc, answers in calls.items():
         rows = discs[disc][0]
         genotype[rows], confidence[rows] = _combine(answers, settings)
-        notes += [(disc, note) for answer in answers for note in answer.notes]
+        notes += about(disc, (note for answer in answers for note in answer.notes))
         if lost := int(((genotype[rows] == UNLABELLED) & (given[rows] == UNLABELLED)).sum()):
-            notes.append((disc, f"Cells left unlabelled for want of a marker value: {lost:,}."))
+            notes.append(
+                Note("unlabelled", f"Cells left unlabelled for want of a marker value: {lost:,}.", disc)
+            )
     genotype[given != UNLABELLED], confidence[given != UNLABELLED] = given[given != UNLABELLED], 1.0
     diagnostics = {disc: tuple(answer.diagnostics for answer in answers) for disc, answers in calls.items()}
     models = {
@@ -89,7 +92,7 @@ def annotate(
         )
         for disc, answers in calls.items()
     }
-    said = tuple(f"{disc}: {note}" if len(discs) > 1 else note for disc, note in notes)
+    said = tuple(notes if len(discs) > 1 else about(None, notes))
     return Annotation(genotype, confidence, models, diagnostics, said)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from napari_flyqma.annotation.fitting import Fit
 from napari_flyqma.annotation.ladders import LARGE_STEP, skips_a_copy
 from napari_flyqma.annotation.signals import Signal
+from napari_flyqma.model.notes import Note
 from napari_flyqma.model.schemes import UNLABELLED, make_scheme
 
 # Log odds against a naming that is not the likeliest. One label overrules the first; the second takes three.
@@ -18,8 +19,6 @@ _FAR_FETCHED = 10.0
 _ODD_LABEL = 0.02
 # A class with less than this share of the cells, which may be debris, does not decide what the rest are.
 _STRAYS = 0.03
-#: What a note says of a marker whose classes were named by a guess.
-UNSETTLED = "has two levels, which cannot settle which two genotypes they are"
 
 
 class Naming(NamedTuple):
@@ -47,28 +46,31 @@ def disagreement(fit: Fit, genotypes: tuple[int, ...]) -> float:
     return float(-np.log(_ODD_LABEL + (1 - _ODD_LABEL) * agreeing).sum())
 
 
-def explain(fit: Fit, signal: Signal, genotypes: tuple[int, ...]) -> tuple[str, ...]:
+def explain(fit: Fit, signal: Signal, genotypes: tuple[int, ...]) -> tuple[Note, ...]:
     """Say what was assumed in naming the classes, and how to change it."""
     if fit.size == len(signal.possible):
         return ()
     if signal.scheme == "multicolor":
+        state = ("off", "on")[genotypes[0]]
         return (
-            f"{signal.name} has one level, so it is taken to be {('off', 'on')[genotypes[0]]} in all cells.",
+            Note("one-level", f"{signal.name} has one level, so it is taken to be {state} in all cells."),
         )
     markers = signal.name.split(" / ", 1) if signal.scheme == "twin-spot" else [signal.name]
     names = [make_scheme(signal.scheme, markers).label(genotype) for genotype in genotypes]
     if fit.size == 1:
-        return (
+        text = (
             f"{signal.name} shows no clones, so all cells are called {names[0]}. "
-            "If there are clones, set the genotypes present.",
+            "If there are clones, set the genotypes present."
         )
+        return (Note("no-clones", text),)
     if np.isin(signal.fixed, genotypes).any():
         return ()
     others = " or ".join(f"{a}, {b}" for a, b in combinations(signal.possible, 2) if (a, b) != genotypes)
-    return (
-        f"{signal.name} {UNSETTLED}. They are taken to be {names[0]} and {names[1]}; "
-        f"if not, set the genotypes present to {others}.",
+    text = (
+        f"{signal.name} has two levels, which cannot settle which two genotypes they are. They are taken to "
+        f"be {names[0]} and {names[1]}; if not, set the genotypes present to {others}."
     )
+    return (Note("two-levels", text),)
 
 
 def _likeliest(fit: Fit, signal: Signal) -> tuple[int, ...]:

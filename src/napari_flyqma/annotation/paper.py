@@ -10,6 +10,7 @@ from napari_flyqma.annotation.mixture import Mixture, group_levels, select_mixtu
 from napari_flyqma.annotation.results import Calls, Diagnostics, MixtureModel
 from napari_flyqma.annotation.signals import Signal, bright_level, sample
 from napari_flyqma.model.arrays import Floats, Integers
+from napari_flyqma.model.notes import Note
 from napari_flyqma.model.schemes import UNLABELLED
 
 # Labels less sure than this fall back to the marginal classifier.
@@ -74,9 +75,9 @@ def _train(points: Floats, signal: Signal, lowest: float) -> tuple[MixtureModel,
     return model, bic
 
 
-def _notes(model: MixtureModel, signal: Signal) -> tuple[str, ...]:
+def _notes(model: MixtureModel, signal: Signal) -> tuple[Note, ...]:
     if len(set(model.genotypes)) < len(signal.possible):
-        return (f"{signal.name} has too few different levels to tell genotypes apart.",)
+        return (Note("few-levels", f"{signal.name} has too few different levels to tell genotypes apart."),)
     return ()
 
 

@@ -7,6 +7,7 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from napari_flyqma.annotation.settings import Method
 from napari_flyqma.model.arrays import Floats, Integers
+from napari_flyqma.model.notes import Note
 from napari_flyqma.model.schemes import SchemeName
 from napari_flyqma.model.settings import Frozen
 
@@ -131,7 +132,7 @@ class Annotation:
         The probability that `genotype` is right; NaN where there is none, 1 for a fixed label.
     models, diagnostics : dict
         By disc name, which is "" for a table with no `disc`. A disc with no values has no entry.
-    notes : tuple of str
+    notes : tuple of Note
         What the user should know.
     """
 
@@ -139,7 +140,7 @@ class Annotation:
     confidence: Floats
     models: dict[str, AnnotationModel]
     diagnostics: dict[str, tuple[Diagnostics, ...]]
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,4 +151,4 @@ class Calls:
     confidence: Floats
     model: FieldModel | MixtureModel
     diagnostics: Diagnostics
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()

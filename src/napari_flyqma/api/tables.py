@@ -15,6 +15,7 @@ from napari_flyqma.io.positions import add_positions, placed_cells
 from napari_flyqma.model.arrays import Array
 from napari_flyqma.model.columns import find_column, numbers
 from napari_flyqma.model.errors import InputError
+from napari_flyqma.model.notes import Note
 from napari_flyqma.model.progress import Progress, silent
 from napari_flyqma.model.schemes import UNLABELLED
 
@@ -41,7 +42,7 @@ def annotate(table: pd.DataFrame, marker: str | Sequence[str], **options: Any) -
     """
     cells, result = annotate_table(table, marker, **options)
     for note in result.notes:
-        warnings.warn(note, stacklevel=2)
+        warnings.warn(str(note), stacklevel=2)
     return cells
 
 
@@ -85,7 +86,9 @@ def annotate_table(
     added = {name: _in_all_rows(values, cells.index, len(table)) for name, values in added.items()}
     if "genotype" in cells and "genotype_auto" not in cells:
         added["genotype_input"] = table[find_column(table, "genotype")].array
-    return table.copy().assign(**added), replace(result, notes=(*notes, *result.notes))
+    return table.copy().assign(**added), replace(
+        result, notes=(*(Note("input", text) for text in notes), *result.notes)
+    )
 
 
 def _in_all_rows(values: Array, rows: pd.Index, count: int) -> Array:
@@ -114,7 +117,7 @@ def compare(cells: pd.DataFrame, reporter: str | Sequence[str], **options: Any) 
         As in `comparison.csv`, with what a reader should know in `attrs["notes"]`.
     """
     result = compare_table(cells, reporter, **options)
-    result.table.attrs["notes"] = list(result.notes)
+    result.table.attrs["notes"] = list(map(str, result.notes))
     return result.table
 
 

@@ -14,7 +14,7 @@ from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.progress import Progress, one_of, silent
 
 # Counts that nearly every movie has, and that call for no warning.
-_ROUTINE = ("Rejected as", "Linked with")
+_ROUTINE = ("rejected", "doubtful-links")
 
 
 def track(
@@ -65,11 +65,11 @@ def track(
         share = one_of(progress, index, len(movies))
         prefix = f"{name}: " * (len(movies) > 1)
         result = tracking.track(table.iloc[rows], chosen, intensities=levels, progress=share)
-        for note in (note for note in result.notes if not note.startswith(_ROUTINE)):
-            warnings.warn(prefix + note, stacklevel=2)
+        for note in (note for note in result.notes if note.code not in _ROUTINE):
+            warnings.warn(prefix + note.text, stacklevel=2)
         found = lineage.infer_genotypes(result.detections, markers, annotation) if markers else None
         parts.append(lineage.with_genotypes(result.detections, found) if found else result.detections)
-        notes += [prefix + note for note in (*result.notes, *(found.notes if found else ()))]
+        notes += [prefix + note.text for note in (*result.notes, *(found.notes if found else ()))]
     linked = pd.concat(parts).iloc[np.argsort(np.concatenate(list(movies.values())))]
     linked.attrs["notes"] = notes
     return linked

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from napari_flyqma.model.notes import Note
 from napari_flyqma.model.progress import Progress
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def progress_bar() -> Iterator[Progress]:
         yield lambda name, fraction: bar.update(task, description=name, completed=fraction)
 
 
-def show_notes(notes: Iterable[str]) -> None:
+def show_notes(notes: Iterable[Note | str]) -> None:
     for note in notes:
         typer.echo(textwrap.fill(f"Note: {note}", 100, subsequent_indent="      "))
 

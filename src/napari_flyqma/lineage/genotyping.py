@@ -10,6 +10,7 @@ from napari_flyqma.annotation import AnnotationSettings, annotate
 from napari_flyqma.lineage.marker import follow_marker
 from napari_flyqma.model.arrays import Floats, Integers
 from napari_flyqma.model.columns import numbers
+from napari_flyqma.model.notes import Note
 from napari_flyqma.model.progress import Progress, silent
 from napari_flyqma.model.schemes import UNLABELLED
 from napari_flyqma.tracking.numbering import NONE
@@ -26,7 +27,7 @@ class Inheritance:
 
     genotype: Integers
     confidence: Floats
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
 
 def infer_genotypes(
@@ -57,7 +58,8 @@ def infer_genotypes(
     progress(_TASK, 0.0)
     rows = _some_frames(detections["t"].to_numpy(), np.flatnonzero(tracked & ~np.isnan(levels).any(axis=1)))
     if not len(rows):
-        return Inheritance(fixed, np.where(fixed < 0, np.nan, 1), ("No tracked cell has a marker value.",))
+        note = Note("no-marker", "No tracked cell has a marker value.")
+        return Inheritance(fixed, np.where(fixed < 0, np.nan, 1), (note,))
     annotation = annotate(detections.iloc[rows].drop(columns="disc", errors="ignore"), markers, settings)
     called = np.full(count, UNLABELLED)
     called[rows] = annotation.genotype
@@ -75,9 +77,10 @@ def infer_genotypes(
         genotype += followed.chances.argmax(axis=1) << bit
         confidence *= followed.chances.max(axis=1)
         name = "the markers' ratio" if settings.scheme == "twin-spot" else markers[bit]
-        notes.append(
+        text = (
             f"After a change, {name} goes halfway to its new level in about {followed.half_life:.2g} frames."
         )
+        notes.append(Note("marker-lag", text))
         progress(_TASK, (bit + 1) / len(signals))
 
     lineage = detections["lineage"].to_numpy()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_flyqma.model.arrays import Floats
+from napari_flyqma.model.notes import Note
 from napari_flyqma.tracking.fitting import squared
 from napari_flyqma.tracking.linking import Links
 from napari_flyqma.tracking.numbering import NONE, count_children
@@ -70,22 +71,24 @@ def measure_scales(model: Model, links: Links) -> Scales:
     )
 
 
-def write_notes(links: Links, scales: Scales, time_limit: float) -> tuple[str, ...]:
+def write_notes(links: Links, scales: Scales, time_limit: float) -> tuple[Note, ...]:
     """Say what the user should know about the result."""
-    notes = []
+    notes = {}
     if not links.proven:
-        notes.append(
+        notes["time-limit"] = (
             f"The solver did not finish within the time limit of {time_limit:g} s. The links are consistent, "
             "but a longer limit may improve the doubtful ones."
         )
     if scales.step > _TOO_FAR * scales.spacing:
-        notes.append(
+        notes["fast-cells"] = (
             f"Cells move {scales.step / scales.spacing:.0%} of the way to a neighbour between frames, so "
             "links may be wrong even where they look sure. Frames closer in time would help."
         )
     size = len(links.parent)
     if rejected := int(links.rejected.sum()):
-        notes.append(f"Rejected as belonging to no cell: {rejected:,} of {size:,} detections.")
+        notes["rejected"] = f"Rejected as belonging to no cell: {rejected:,} of {size:,} detections."
     if doubtful := int((links.confidence < DOUBTFUL).sum()):
-        notes.append(f"Linked with a confidence below {DOUBTFUL:.0%}: {doubtful:,} of {size:,} detections.")
-    return tuple(notes)
+        notes["doubtful-links"] = (
+            f"Linked with a confidence below {DOUBTFUL:.0%}: {doubtful:,} of {size:,} detections."
+        )
+    return tuple(Note(code, text) for code, text in notes.items())

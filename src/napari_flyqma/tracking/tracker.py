@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from napari_flyqma.model.errors import InputError
+from napari_flyqma.model.notes import Note
 from napari_flyqma.model.progress import Progress, silent, within
 from napari_flyqma.tracking.edits import read_edits
 from napari_flyqma.tracking.field import survey_field
@@ -24,7 +25,7 @@ class Tracking:
     """Linked detections, what the user should know, and the learned scales (None for a single frame)."""
 
     detections: pd.DataFrame
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     scales: Scales | None
 
 
@@ -66,7 +67,7 @@ def track(
     ids = read_ids(detections) if "id" in detections else np.arange(len(movie))
     edits = read_edits(movie, joined, cut)
     links, scales = Links.none(len(movie)), None
-    notes: tuple[str, ...] = ("There is only one frame, so nothing was linked.",)
+    notes: tuple[Note, ...] = (Note("one-frame", "There is only one frame, so nothing was linked."),)
     if len(movie.times) > 1:
         model, beliefs = learn(movie, survey_field(movie), edits, settings.max_gap, within(progress, 0, 0.9))
         links = link(model, beliefs, edits, settings, within(progress, 0.9, 1))

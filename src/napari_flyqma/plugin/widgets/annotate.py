@@ -77,7 +77,7 @@ class AnnotatePanel(Panel):
             + " Check those in Curate." * bool(doubtful),
             "A saved model is in use." * has_model,
             "The automatic genotypes are the imported ones." * bool(results.disc.record.given_genotypes),
-            *(annotation.notes if annotation else ()),
+            *map(str, annotation.notes if annotation else ()),
         ]
         self.summary.say(paragraphs(lines), markup=True)
         self.signal.offer(list(signals))

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from napari_flyqma.annotation import UNSETTLED
 from napari_flyqma.bleedthrough import AT_ODDS
 from napari_flyqma.model import columns
+from napari_flyqma.model.notes import codes
 from napari_flyqma.study.results.disc_results import DiscResults
 from napari_flyqma.study.results.replicates import Replicate
 
@@ -56,7 +56,7 @@ def _doubts(image: DiscResults, reporter: str) -> Iterator[str]:
         yield _MISCORRECTED
     if saturated_share(image.disc.measured, reporter):
         yield _SATURATED
-    if any(UNSETTLED in note for note in image.annotation_notes):
+    if "two-levels" in codes(image.annotation_notes):
         yield _GUESSED
 
 

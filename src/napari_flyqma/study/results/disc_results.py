@@ -10,6 +10,7 @@ from napari_flyqma import bleedthrough, clones, comparison
 from napari_flyqma.annotation import Annotation
 from napari_flyqma.model.arrays import Integers
 from napari_flyqma.model.graph import neighbour_graph
+from napari_flyqma.model.notes import Note, about
 from napari_flyqma.study.discs.disc import Disc
 from napari_flyqma.study.once import once
 from napari_flyqma.study.results.genotypes import annotation_job, genotype_columns
@@ -44,12 +45,11 @@ class DiscResults:
             return self.disc.context.run(self.annotation_job) if self.annotation_job else None
 
     @property
-    def annotation_notes(self) -> list[str]:
+    def annotation_notes(self) -> list[Note]:
         """What the annotator said of this disc, if its labels are the ones in use."""
         if self.disc.record.given_genotypes or not (annotation := self.annotation):
             return []
-        prefix = f"{self.disc.name}: " if len(self.peers) > 1 else ""
-        return [note.removeprefix(prefix) for note in annotation.notes if note.startswith(prefix)]
+        return about(None, (note for note in annotation.notes if note.disc in (None, self.disc.name)))
 
     @once
     def uncorrected(self) -> list[str]:

@@ -18,7 +18,7 @@ def disc_notes(results: DiscResults) -> list[str]:
         notes.append(f"Manual labels that lie in no nucleus: {disc.lost_marks}. They are kept.")
     if disc.record.given_genotypes:
         notes.append("Its automatic genotypes are those that it was imported with.")
-    notes += results.annotation_notes
+    notes += map(str, results.annotation_notes)
     if results.annotation_notes and _may_need_ring(results):
         notes.append("If the marker is in the cytoplasm or membrane, have it measured in a ring (--ring).")
     return notes
@@ -33,7 +33,7 @@ def _may_need_ring(results: DiscResults) -> bool:
 
 def study_notes(analysis: Analysis) -> list[str]:
     """Return the notes on the study as a whole: discs left out, the correction, age and the statistics."""
-    notes = [*analysis.correction.notes]
+    notes = [*map(str, analysis.correction.notes)]
     if analysis.roles.reporter:
         furrows = {disc.selection.furrow is not None for disc in analysis.included}
         settings = analysis.recipe.comparison
@@ -47,7 +47,7 @@ def study_notes(analysis: Analysis) -> list[str]:
             notes.append(f"Left out of the results: {count} of {len(states)} images ({phrase}).")
     if refused := analysis.context.last_run.refused:
         notes.append(f"Left out of the last run, because they could not be read: {refused} of the files.")
-    return [*notes, *analysis.compared.notes]
+    return [*notes, *map(str, analysis.compared.notes)]
 
 
 def list_discs(analysis: Analysis) -> pd.DataFrame:

@@ -9,6 +9,7 @@ import pandas as pd
 from napari_flyqma import lineage, tracking
 from napari_flyqma.model.arrays import Integers
 from napari_flyqma.model.blas import reproducibly
+from napari_flyqma.model.notes import Note
 from napari_flyqma.model.schemes import UNLABELLED
 from napari_flyqma.model.settings import Frozen
 from napari_flyqma.study.discs.disc import Cell, Disc
@@ -24,7 +25,7 @@ from napari_flyqma.tracking.numbering import NONE
 class Learned(Frozen):
     """The tracker's notes, and those of its `Scales` that it found."""
 
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     scales: dict[str, float]
 
 
@@ -148,7 +149,7 @@ class Movie:
         disc = self.disc
         notes = [*filter(None, [disc.problem]), *disc.record.notes]
         notes += disc.nuclei[1].notes if isinstance(disc, ImageDisc) else ()
-        notes += [*self.automatic[1].notes, *(self.inheritance.notes if self.inheritance else ())]
+        notes += map(str, [*self.automatic[1].notes, *(self.inheritance.notes if self.inheritance else ())])
         if disc.marked and not disc.roles.marker:
             notes.append("Manual genotypes count only once a marker is chosen.")
         ends = [[anchor, *filter(None, [link.parent])] for anchor, link in self.links.items()]
