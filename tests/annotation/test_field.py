@@ -6,7 +6,8 @@ import pytest
 from scipy import ndimage
 from scipy.spatial.distance import cdist
 
-from napari_flyqma.annotation import AnnotationModel, field
+from napari_flyqma.annotation import AnnotationModel
+from napari_flyqma.annotation.field import method
 from napari_flyqma.simulation.fluorescence import add_fluorescence, marker_columns
 from napari_flyqma.simulation.rendering import render_disc
 from napari_flyqma.simulation.settings import DiscSettings
@@ -167,8 +168,15 @@ def test_a_saved_model_applies_to_a_brighter_disc(kind):
             assert accuracy(cells, model=model) > 0.97
 
 
+def test_a_model_saved_with_the_older_name_of_its_dosage_model_loads():
+    model = call(marked(culture())).models[""]
+    older = model.model_dump_json().replace('"dosage":"doubling"', '"ladder":"doubling"')
+    assert "ladder" in older
+    assert AnnotationModel.parse(json.loads(older)) == model
+
+
 def test_a_search_on_patches_labels_all_cells(monkeypatch):
-    monkeypatch.setattr(field, "_SEARCHED_CELLS", 1500)
+    monkeypatch.setattr(method, "_SEARCHED_CELLS", 1500)
     cells = marked(culture(6000, 5.0))
     assert accuracy(cells.assign(marker=cells["marker"] * 2 ** (cells["y"] / 2))) > 0.97
 

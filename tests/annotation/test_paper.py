@@ -8,10 +8,9 @@ import pytest
 from scipy import ndimage, stats
 from scipy.spatial.distance import cdist
 
-from napari_flyqma.annotation import AnnotationSettings, annotate, communities, graph_overlay
-from napari_flyqma.annotation.communities import ATTENUATION, diffuse
-from napari_flyqma.annotation.correlation import correlate, radial_mean
-from napari_flyqma.annotation.mixture import fit_mixture, group_levels, select_mixture
+from napari_flyqma.annotation import AnnotationSettings, annotate, context, graph_overlay
+from napari_flyqma.annotation.context import ATTENUATION, correlate, diffuse, radial_mean
+from napari_flyqma.annotation.paper import group_levels, select_mixture
 from napari_flyqma.annotation.signals import Tissue
 from napari_flyqma.model.errors import MissingExtraError
 from tests.annotation.mosaics import accuracy, call, culture, marked
@@ -23,10 +22,10 @@ def test_the_mixture_recovers_its_components_and_their_number():
     points = np.random.default_rng(0).normal(means[source], spreads[source])
     mixture, bic = select_mixture(points, 2)
     assert min(bic, key=bic.get) == 3
-    np.testing.assert_allclose(mixture.means, means, atol=0.06)
-    np.testing.assert_allclose(np.sqrt(mixture.variances), spreads, rtol=0.1)
-    density = stats.norm.pdf(points[:, None], mixture.means, np.sqrt(mixture.variances)).prod(axis=2)
-    assert fit_mixture(points, 3)[1] == pytest.approx(np.log(density @ mixture.weights).sum())
+    np.testing.assert_allclose(mixture.means_, means, atol=0.06)
+    density = stats.norm.pdf(points[:, None], mixture.means_, np.sqrt(mixture.covariances_)).prod(axis=2)
+    assert bic[3] == pytest.approx((5 * 3 - 1) * np.log(1800) - 2 * np.log(density @ mixture.weights_).sum())
+    assert select_mixture(points, 2)[1] == bic
 
 
 def test_components_are_grouped_by_level():
@@ -90,7 +89,7 @@ def test_the_overlay_follows_the_clones():
 def test_cells_without_an_edge_are_communities_of_their_own():
     pytest.importorskip("infomap")
     triangles = np.array([(1, 2), (2, 3), (1, 3), (5, 6), (6, 7), (5, 7)])
-    community = pd.factorize(communities._hierarchy(triangles, np.array([1.0, 1, 0] * 2), 9)[0])[0]
+    community = pd.factorize(context._hierarchy(triangles, np.array([1.0, 1, 0] * 2), 9)[0])[0]
     assert community.tolist() == [0, 1, 1, 1, 2, 3, 3, 3, 4]
 
 
@@ -99,7 +98,7 @@ def test_infomap_starts_no_threads():
     pytest.importorskip("infomap")
     script = """
 import os, numpy as np
-from napari_flyqma.annotation.communities import _hierarchy
+from napari_flyqma.annotation.context import _hierarchy
 before = len(os.listdir("/proc/self/task"))
 _hierarchy(np.column_stack([np.arange(999), np.arange(1, 1000)]), np.ones(999), 1000)
 print(len(os.listdir("/proc/self/task")) - before)

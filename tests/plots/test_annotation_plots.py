@@ -30,7 +30,7 @@ def test_the_models_plots_show_every_cell(method, count):
         sum(len(line.get_xdata()) for line in drawn(plots.draw_mixture, diagnostics, SCHEME).lines) == count
     )
     assert len(drawn(plots.draw_selection, diagnostics).lines[0].get_xdata()) == len(diagnostics.scores)
-    assert bool(drawn(plots.draw_drift, diagnostics).collections) == (method == "field")
+    assert bool(drawn(plots.draw_shading, diagnostics).collections) == (method == "field")
     assert bool(drawn(plots.draw_correlation, diagnostics).lines) == (method != "field" and count > 1)
 
 

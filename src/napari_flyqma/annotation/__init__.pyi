@@ -1,6 +1,6 @@
+from .context import GraphOverlay as GraphOverlay
+from .context import graph_overlay as graph_overlay
 from .genotyping import annotate as annotate
-from .overlay import GraphOverlay as GraphOverlay
-from .overlay import graph_overlay as graph_overlay
 from .results import Annotation as Annotation
 from .results import AnnotationModel as AnnotationModel
 from .results import Diagnostics as Diagnostics

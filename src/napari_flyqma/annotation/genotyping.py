@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from napari_flyqma.annotation.field import call_by_field
+from napari_flyqma.annotation.field.method import call_by_field
 from napari_flyqma.annotation.paper import call_by_mixture
 from napari_flyqma.annotation.results import Annotation, AnnotationModel, Calls, FieldModel, MixtureModel
 from napari_flyqma.annotation.settings import AnnotationSettings
@@ -52,6 +52,21 @@ def annotate(
     -------
     Annotation
         With a genotype and a confidence for each row, in order.
+
+    References
+    ----------
+    Bernasek et al. (2020), PLoS Comput Biol 16(3): e1007406, for the methods `paper` and `marginal`.
+    Zhang, Brady and Smith (2001), IEEE Trans Med Imaging 20: 45-57, for hidden Markov random fields.
+
+    Examples
+    --------
+    Three stripes of 100 cells, with 0, 1 and 2 copies of the marker:
+
+    >>> y, x = np.indices((10, 30)).reshape(2, -1)
+    >>> level = (20 + 500 * (x // 10)) * np.random.default_rng(0).lognormal(0, 0.1, 300)
+    >>> found = annotate(pd.DataFrame({"y": y, "x": x, "RFP": level}), ["RFP"])
+    >>> np.bincount(found.genotype).tolist()
+    [100, 100, 100]
     """
     settings = settings or AnnotationSettings()
     markers = (markers,) if isinstance(markers, str) else tuple(markers)

@@ -1,14 +1,23 @@
-"""The annotator of Bernasek et al. (2020), and its marginal classifier."""
+"""The annotator of Bernasek et al. (2020): its mixture, and its marginal classifier."""
 
 from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
-from napari_flyqma.annotation.communities import community_mean, diffuse, edge_weights, find_communities
-from napari_flyqma.annotation.correlation import correlate, radial_mean
-from napari_flyqma.annotation.mixture import Mixture, group_levels, select_mixture
+from napari_flyqma.annotation.context import (
+    community_mean,
+    correlate,
+    diffuse,
+    edge_weights,
+    find_communities,
+    lowest_level,
+    radial_mean,
+)
 from napari_flyqma.annotation.results import Calls, Diagnostics, MixtureModel
-from napari_flyqma.annotation.signals import Signal, bright_level, sample
+from napari_flyqma.annotation.signals import Signal, sample
 from napari_flyqma.model.arrays import Floats, Integers
 from napari_flyqma.model.notes import Note
 from napari_flyqma.model.schemes import UNLABELLED
@@ -16,13 +25,8 @@ from napari_flyqma.model.schemes import UNLABELLED
 # Labels less sure than this fall back to the marginal classifier.
 _LEAST_CONFIDENCE = 0.8
 _TRAINING_CELLS = 10_000
-# Zero has no logarithm, so levels are raised to this share of the bright level.
-_LOWEST = 0.01
-
-
-def lowest_level(values: Floats) -> float:
-    """Return the level to which dimmer ones are raised before the logarithm."""
-    return _LOWEST * bright_level(values)
+# Fly-QMA 0.4 tries up to this many components.
+_MOST_COMPONENTS = 10
 
 
 def call_by_mixture(
@@ -63,16 +67,54 @@ def _train(points: Floats, signal: Signal, lowest: float) -> tuple[MixtureModel,
     mixture, bic = select_mixture(points, len(possible))
     # A ratio is as telling below 1 as above it, which only its logarithm shows.
     levels = (
-        mixture.means[:, 0] if signal.scheme == "twin-spot" else np.exp(mixture.means[:, 0] - np.log(lowest))
+        mixture.means_[:, 0]
+        if signal.scheme == "twin-spot"
+        else np.exp(mixture.means_[:, 0] - np.log(lowest))
     )
     model = MixtureModel(
-        weights=mixture.weights.tolist(),
-        means=mixture.means.tolist(),
-        variances=mixture.variances.tolist(),
+        weights=mixture.weights_.tolist(),
+        means=mixture.means_.tolist(),
+        variances=mixture.covariances_.tolist(),
         genotypes=tuple(possible[group] for group in group_levels(levels, len(possible))),
         lowest=lowest,
     )
     return model, bic
+
+
+def select_mixture(points: Floats, fewest: int) -> tuple[Any, dict[int, float]]:
+    """Fit diagonal Gaussians to (N, 2) points; return the mixture of lowest BIC, and the BIC of each size."""
+    from sklearn.mixture import GaussianMixture
+
+    # scikit-learn needs two points.
+    points = np.repeat(points, 1 + (len(points) == 1), axis=0)
+    ranked, fits = points[np.argsort(points.sum(axis=1), kind="stable")], {}
+    for size in range(fewest, max(fewest, min(_MOST_COMPONENTS, len(points) // 10)) + 1):
+        # Starting from equal slices of the levels leaves nothing to chance.
+        slices = np.array_split(ranked, size)
+        fits[size] = GaussianMixture(
+            size,
+            covariance_type="diag",
+            tol=1e-4,
+            reg_covar=1e-4,
+            max_iter=1000,
+            init_params="random_from_data",
+            weights_init=np.full(size, 1 / size),
+            means_init=[part.mean(axis=0) for part in slices],
+            precisions_init=[1 / (part.var(axis=0) + 1e-4) for part in slices],
+            random_state=0,
+        ).fit(points)
+    bic = {size: float(fit.bic(points)) for size, fit in fits.items()}
+    return fits[min(bic, key=bic.__getitem__)], bic
+
+
+def group_levels(levels: Floats, groups: int) -> Integers:
+    """Cluster a few (K,) levels by exact k-means; groups are numbered from the dimmest."""
+    ordered = np.sort(levels)
+    cuts = min(
+        combinations(range(1, len(levels)), groups - 1),
+        key=lambda cuts: sum(part.var() * len(part) for part in np.split(ordered, cuts)),
+    )
+    return np.searchsorted(np.array(cuts), levels.argsort().argsort(), side="right")
 
 
 def _notes(model: MixtureModel, signal: Signal) -> tuple[Note, ...]:
@@ -83,10 +125,10 @@ def _notes(model: MixtureModel, signal: Signal) -> tuple[Note, ...]:
 
 def _posterior(model: MixtureModel, points: Floats, signal: Signal) -> Floats:
     """Return (N, K) component probabilities, which are all 0 for a cell with no value."""
-    mixture = Mixture(np.array(model.weights), np.array(model.means), np.array(model.variances))
-    known = np.isfinite(points[:, 0])
-    posterior = np.zeros((len(points), len(model.weights)))
-    posterior[known] = mixture.posterior(points[known])[0].T
+    # With one column this is the marginal over a cell's own level (Equation 19).
+    means, variances = np.array([model.means, model.variances])[:, :, : points.shape[1]]
+    misfit = ((points[:, None] - means) ** 2 / variances + np.log(variances)).sum(axis=2) / 2
+    posterior: Floats = np.nan_to_num(softmax(np.log(model.weights) - misfit, axis=1))
     given = signal.fixed != UNLABELLED
     allowed = (signal.fixed[given, None] == model.genotypes) * (posterior[given] + 1e-12)
     posterior[given] = allowed / np.maximum(allowed.sum(axis=1, keepdims=True), 1e-300)

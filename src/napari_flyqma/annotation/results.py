@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Literal, Self, TypeAlias
 
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import AliasChoices, Field, PositiveFloat, model_validator
 
 from napari_flyqma.annotation.settings import Method
 from napari_flyqma.model.arrays import Floats, Integers
@@ -16,7 +16,7 @@ Bounded: TypeAlias = Annotated[float, Field(ge=-50, le=50)]
 
 #: How class levels relate. `doubling`: each copy doubles the level. `raised`: the same, above a background.
 #: `floor`: the dimmest class is the background, to which each copy adds the same. `free`: in no set way.
-Ladder: TypeAlias = Literal["doubling", "raised", "floor", "free"]
+DosageModel: TypeAlias = Literal["doubling", "raised", "floor", "free"]
 
 
 class MixtureModel(Frozen):
@@ -40,7 +40,8 @@ class FieldModel(Frozen):
     """A hidden Markov random field over `asinh(level / unit)`; one entry a class, dimmest first."""
 
     genotypes: Genotypes
-    ladder: Ladder
+    #: Older files call it `ladder`.
+    dosage: DosageModel = Field(validation_alias=AliasChoices("dosage", "ladder"))
     unit: PositiveFloat
     means: tuple[Bounded, ...]
     spreads: tuple[PositiveFloat, ...]
@@ -61,8 +62,8 @@ class FieldModel(Frozen):
         parts = (self.means, self.spreads, self.shares, self.bias, self.coupling, *self.coupling)
         if any(len(part) != len(self.genotypes) for part in parts):
             raise ValueError("Each class needs a mean, a spread, a share, a bias and its couplings.")
-        if len(self.genotypes) == 1 and self.ladder != "free":
-            raise ValueError("A single class has no ladder.")
+        if len(self.genotypes) == 1 and self.dosage != "free":
+            raise ValueError("A single class has no dosage model.")
         if list(self.genotypes) != sorted(set(self.genotypes)):
             raise ValueError("The genotypes must be in rising order.")
         return self
@@ -98,7 +99,7 @@ class Diagnostics:
     bit : int or None
         In a multicolor mosaic, the marker's place; `genotype` is then 0 for off and 1 for on.
     values, context : (S,) floats
-        A cell's level and its neighbourhood's on the model's scale; for `field`, with drift taken out.
+        A cell's level and its neighbourhood's on the model's scale; for `field`, with shading taken out.
     genotype : (S,) ints
     positions : (S, 2) floats
         y and x.

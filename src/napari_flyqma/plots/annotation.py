@@ -95,7 +95,7 @@ def draw_selection(ax: Axes, diagnostics: Diagnostics | None) -> None:
     return None
 
 
-def draw_drift(ax: Axes, diagnostics: Diagnostics | None) -> None:
+def draw_shading(ax: Axes, diagnostics: Diagnostics | None) -> None:
     """Draw the brightness across the tissue that `field` allowed for."""
     if diagnostics is None or diagnostics.gain is None:
         return say(ax, "Only the field method learns uneven brightness." if diagnostics else _NOT_ANNOTATED)

@@ -154,7 +154,7 @@ def _model_checks(found: Diagnostics, scheme: Scheme) -> Iterator[Plot]:
         "against its neighbours": (True, partial(annotation.draw_mixture, diagnostics=found, scheme=scheme)),
         "models": (found.scores, partial(annotation.draw_selection, diagnostics=found)),
         "correlation": (found.correlation, partial(annotation.draw_correlation, diagnostics=found)),
-        "brightness": (found.gain is not None, partial(annotation.draw_drift, diagnostics=found)),
+        "brightness": (found.gain is not None, partial(annotation.draw_shading, diagnostics=found)),
     }
     return (Plot(f"{found.signal} {name}", "", draw) for name, (exists, draw) in checks.items() if exists)
 

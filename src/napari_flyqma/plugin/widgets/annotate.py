@@ -89,7 +89,7 @@ class AnnotatePanel(Panel):
                 "Mixture": plots.draw_mixture(seen, scheme),
                 "Correlation decay": plots.draw_correlation(seen),
                 "Number of classes (BIC)": plots.draw_selection(seen),
-                "Uneven brightness": plots.draw_drift(seen),
+                "Uneven brightness": plots.draw_shading(seen),
             },
         )
 

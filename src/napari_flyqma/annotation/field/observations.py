@@ -1,4 +1,4 @@
-"""A signal as the field sees it: levels on a log-like scale, with their graph and drift basis."""
+"""A signal as the field sees it: levels on a log-like scale, their graph, and a basis for shading."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,18 +8,80 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from napari_flyqma.annotation.drift import Basis
-from napari_flyqma.annotation.propagation import Links, link_cells
+from napari_flyqma.annotation.field.propagation import Links, link_cells
 from napari_flyqma.annotation.signals import Signal, bright_level
 from napari_flyqma.model.arrays import Floats, Integers
 from napari_flyqma.model.schemes import UNLABELLED
 
+_DEGREE = 4
+_DEPTH_DEGREE = 3
+# Higher degrees are left out until there are this many cells for each term.
+_CELLS_A_TERM = 15
+#: The sizes of shading (standard deviation of a term, in log units) among which the data choose.
+_SIZES = np.array([1e-4, 0.01, 0.02, 0.04, 0.08, 0.16, 0.32])
 # Below this share of the bright level the scale turns from logarithmic to linear, so zero is no special case.
 _UNIT = 0.01
 # The lowest or highest value is a limit of the detector if this many cells have it, among many other values.
 _TIES = 3
 _DISTINCT = 10
 _PATCH = 250
+
+
+@dataclass(frozen=True, eq=False)
+class ShadingBasis:
+    """Orthonormal polynomials over the cells.
+
+    `terms` is (N, B), each with mean 0 and variance 1. `groups` (B,) numbers the sets of terms that share a
+    prior: 0 for slopes in the plane, 1 for depth, then one for each higher degree.
+    """
+
+    terms: Floats
+    groups: Integers
+
+    @classmethod
+    def over(cls, cells: pd.DataFrame) -> Self:
+        """Build the basis for one disc. It does not depend on the units or the direction of x and y."""
+        y, x, *depths = (_standard(cells[axis].to_numpy(float)) for axis in "yxzt" if axis in cells)
+        powers = [(0, [y, x]), (1, [z**power for z in depths for power in range(1, _DEPTH_DEGREE + 1)])]
+        highest = powers[0][1]
+        for degree in range(2, _DEGREE + 1):
+            highest = [highest[0] * y, *(term * x for term in highest)]
+            powers.append((degree, highest))
+        powers.insert(3, (_DEGREE + 1, [z * axis for z in depths for axis in (y, x)]))
+        terms = np.empty((1 + sum(len(members) for _, members in powers), len(cells)))
+        terms[0] = 1
+        groups: list[int] = []
+        for group, members in powers:
+            for term in members if len(groups) + len(members) <= len(cells) / _CELLS_A_TERM else ():
+                earlier = terms[: len(groups) + 1]
+                rest = term - (earlier @ term / len(cells)) @ earlier
+                if rest.std() > 1e-4:
+                    groups.append(group)
+                    terms[len(groups)] = rest / rest.std()
+        return cls(np.ascontiguousarray(terms[1 : len(groups) + 1].T), np.array(groups, int))
+
+    def take(self, rows: Integers) -> Self:
+        """Return the same polynomials at some of the cells."""
+        return type(self)(self.terms[rows], self.groups)
+
+    def gram(self, weights: Floats) -> Floats:
+        """Return the (B, B) weighted sums of products of the terms."""
+        weighted = self.terms * np.sqrt(weights)[:, None]
+        return weighted.T @ weighted
+
+    def prior_sizes(self, estimates: Floats, variances: Floats) -> Floats:
+        """Choose for each group the size that best explains its terms' noisy estimates; return it by term."""
+        total = _SIZES[:, None] ** 2 + variances
+        misfit = (np.log(total) + estimates**2 / total) @ (self.groups[:, None] == self.groups)
+        sizes: Floats = _SIZES[misfit.argmin(axis=0)]
+        return sizes
+
+
+def _standard(values: Floats) -> Floats:
+    """Scale to about -1 to 1, and hold back strays, which would bend a polynomial."""
+    low, high = np.quantile(values, [0.01, 0.99])
+    scaled: Floats = np.clip((2 * values - low - high) / (high - low or 1.0), -1.2, 1.2)
+    return scaled
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +116,7 @@ class Observations:
     fixed: Integers
     edges: Integers
     links: Links
-    basis: Basis
+    basis: ShadingBasis
 
     @classmethod
     def of(cls, signal: Signal) -> Self:
@@ -72,7 +134,7 @@ class Observations:
         noise = _local_spread(values, tissue.edges)
         smooth = _denoise(values, tissue.edges, noise)
         order = KDTree(tissue.positions, leafsize=4).indices
-        basis = Basis.over(tissue.cells)
+        basis = ShadingBasis.over(tissue.cells)
         around = np.nan_to_num(
             tissue.neighbour_mean(np.sinh(np.minimum(values, np.nanquantile(values, 0.99))))
         )
@@ -95,7 +157,7 @@ class Observations:
         """The range of the values, without outliers."""
         return float(np.ptp(np.quantile(self.values[np.isfinite(self.values)], [0.01, 0.99])))
 
-    def likeness(self, values: Floats) -> tuple[float, float]:
+    def autocorrelation(self, values: Floats) -> tuple[float, float]:
         """Return the correlation of (N,) values between neighbours, and its z score; NaNs are left out."""
         known = np.isfinite(values)
         centred = np.where(known, values - values[known].sum() / max(known.sum(), 1), np.nan)

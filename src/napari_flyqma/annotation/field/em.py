@@ -6,10 +6,15 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_flyqma.annotation import ladders, noise
-from napari_flyqma.annotation.observations import Observations
-from napari_flyqma.annotation.propagation import CLASSES, gather, propagate, weigh_levels
-from napari_flyqma.annotation.results import Ladder
+from napari_flyqma.annotation.field import dosage
+from napari_flyqma.annotation.field.observations import Observations
+from napari_flyqma.annotation.field.propagation import (
+    CLASSES,
+    fill_likelihoods,
+    propagate,
+    sufficient_statistics,
+)
+from napari_flyqma.annotation.results import DosageModel
 from napari_flyqma.model.arrays import Floats
 from napari_flyqma.model.schemes import UNLABELLED
 
@@ -22,25 +27,25 @@ _COUPLING_RANGE = (-2.5, 0.5)
 # Messages lag behind the parameters, so Newton's step is damped and capped.
 _DAMPING = 0.7
 _LONGEST_STEP = 0.5
-# A step between classes is expected within this of the ladder's, by a prior whose heavy tails yield to data.
+# A step is expected within this of the dosage model's, by a prior whose heavy tails yield to data.
 _STEP_TOLERANCE = 0.04
 _LEAST_STEP = 0.01
 # EM takes beliefs for facts, and so credits the data with about this many times their information.
 _OVERSTATEMENT = 3.0
 _MOST_SPILL = 0.28
 _MOST_PULL = 0.5
-# Patchy brightness can pass for drift, so the drift stiffens by this power of 1 / (1 - pull).
+# Patchy brightness can pass for shading, so the shading stiffens by this power of 1 / (1 - pull).
 _STIFFENING = 6
 # Pull can also pass for a true slope, so the size expected of slopes is never less than this times the pull.
 _PATCHY_SLOPE = 0.3
-# EM has converged when the mean belief and the drift move by less than this, and the neighbour model has
+# EM has converged when the mean belief and the shading move by less than this, and the neighbour model has
 # less than this log likelihood to gain.
 _TOLERANCE = 2e-3
 _SLIGHT_GAIN = 1.0
 _TAIL_CELLS = 1500
 
 
-class Anchor(NamedTuple):
+class Prior(NamedTuple):
     """What a fit keeps to when a model is applied: the steps between classes, spreads and neighbour model."""
 
     steps: Floats
@@ -54,8 +59,8 @@ class Fit:
     Attributes
     ----------
     means, spreads, counts : (K,) floats
-    drift : (B,) floats
-        The weights of the drift's basis.
+    shading : (B,) floats
+        The weights of the shading's basis.
     field : (6,) floats
         The neighbour model.
     belief : (N, 3) floats
@@ -66,16 +71,16 @@ class Fit:
         The classes' genotypes. Once they are set, the labels that the user gave are evidence.
     """
 
-    def __init__(self, data: Observations, ladder: Ladder, means: ArrayLike, drift: Floats) -> None:
-        self.data, self.ladder, self.drift = data, ladder, drift
+    def __init__(self, data: Observations, kind: DosageModel, means: ArrayLike, shading: Floats) -> None:
+        self.data, self.dosage, self.shading = data, kind, shading
         self.means = np.array(means, float)
         self.size = len(self.means)
-        self.spreads = np.full(self.size, max(data.noise, noise.LEAST_SPREAD))
+        self.spreads = np.full(self.size, max(data.noise, dosage.LEAST_SPREAD))
         self.counts = np.zeros(self.size)
         self.field = _USUAL_FIELD
         self.tails, self.spill, self.pull = 15, 0.05, 0.0
         self.patchy = False
-        self.anchor: Anchor | None = None
+        self.prior: Prior | None = None
         self.genotypes: tuple[int, ...] = ()
         self.steps, self.score, self._cost, self._change = 0, -math.inf, 0.0, math.inf
         count = len(data.values)
@@ -86,15 +91,15 @@ class Fit:
 
     def moved_to(self, data: Observations) -> Self:
         """Return the same parameters over other cells of the same disc, ready to be improved."""
-        fit = type(self)(data, self.ladder, self.means, self.drift)
+        fit = type(self)(data, self.dosage, self.means, self.shading)
         fit.spreads, fit.field, fit.tails = self.spreads, self.field, self.tails
-        fit.spill, fit.pull, fit.patchy, fit.anchor = self.spill, self.pull, self.patchy, self.anchor
+        fit.spill, fit.pull, fit.patchy, fit.prior = self.spill, self.pull, self.patchy, self.prior
         return fit
 
     def corrected(self) -> Floats:
-        """Return the (N,) values without their drift."""
-        responses = self.belief[:, : self.size] @ ladders.responses(self.ladder, self.means)
-        values: Floats = self.data.values - responses * (self.data.basis.terms @ self.drift)
+        """Return the (N,) values without their shading."""
+        responses = self.belief[:, : self.size] @ dosage.responses(self.dosage, self.means)
+        values: Floats = self.data.values - responses * (self.data.basis.terms @ self.shading)
         return values
 
     def improve(self, steps: int, sweeps: int = 1) -> None:
@@ -104,25 +109,27 @@ class Fit:
         for _ in range(steps):
             if self._change < _TOLERANCE:
                 break
-            belief, drift = self.belief.copy(), self.drift
+            belief, shading = self.belief.copy(), self.shading
             self._update_levels()
             # Users label the cells that break the rule, which would teach it that neighbours say little.
             gain = self._update_field() if self.size > 1 and self.steps and not self.genotypes else 0.0
             self.steps += 1
             self.infer()
-            if self.steps % 5 == 4 and not self.anchor:
+            if self.steps % 5 == 4 and not self.prior:
                 self._update_tails()
-            self._change = np.abs(self.belief - belief).sum() / len(belief) + np.abs(drift - self.drift).sum()
+            self._change = (
+                np.abs(self.belief - belief).sum() / len(belief) + np.abs(shading - self.shading).sum()
+            )
             if gain > _SLIGHT_GAIN or (self.size > 1 and self.steps == 1):
                 self._change = math.inf
         # The likelihood of each level given all the others, which needs no partition function.
-        constant = len(self.data.measured) * noise.log_constant(self.tails)
+        constant = len(self.data.measured) * dosage.log_constant(self.tails)
         self.score = float(np.log(self._predicted).sum()) + constant - self._cost
 
     def infer(self, sweeps: int = 1) -> None:
         """Bring the beliefs up to date with the parameters."""
         data = self.data
-        weigh_levels(data.values, data.clipped, self._centres(), self.spreads, self.tails, self._evidence)
+        fill_likelihoods(data.values, data.clipped, self._centres(), self.spreads, self.tails, self._evidence)
         likelihood = self._evidence[0]
         if self.genotypes:
             given = np.flatnonzero(np.isin(data.fixed, self.genotypes) & (data.fixed != UNLABELLED))
@@ -138,12 +145,12 @@ class Fit:
     def _centres(self) -> Floats:
         """Return the (K, N) value expected of each cell in each class."""
         data = self.data
-        responses = ladders.responses(self.ladder, self.means)
-        centres: Floats = self.means[:, None] + responses[:, None] * (data.basis.terms @ self.drift)
-        if self.patchy or self.ladder == "floor":
+        responses = dosage.responses(self.dosage, self.means)
+        centres: Floats = self.means[:, None] + responses[:, None] * (data.basis.terms @ self.shading)
+        if self.patchy or self.dosage == "floor":
             self._levers = np.clip(data.around_scaled - centres, -1, 1)
             centres += self.pull * self._levers
-        if self.ladder == "floor":
+        if self.dosage == "floor":
             floor = math.sinh(self.means[0])
             excess = np.maximum(data.around - floor, 0)
             level = floor + self.spill * excess
@@ -152,36 +159,38 @@ class Fit:
         return centres
 
     def _update_levels(self) -> None:
-        responses = ladders.responses(self.ladder, self.means)
-        sums, terms = gather(self.belief, self._evidence, responses / self.spreads, self._levers)
+        responses = dosage.responses(self.dosage, self.means)
+        sums, terms = sufficient_statistics(
+            self.belief, self._evidence, responses / self.spreads, self._levers
+        )
         self.counts, weight, first, second, levered, squared, leaning = sums
         step = self._solve_levels(weight, first, terms)
         moved = step[: self.size] / self.spreads
-        self.drift = self.drift + step[self.size :]
+        self.shading = self.shading + step[self.size :]
         least = _LEAST_STEP * np.arange(self.size)
         self.means = np.maximum.accumulate((self.means + step[: self.size]).clip(-30, 30) - least) + least
         squares = np.maximum(second - (2 * first - weight * moved) * moved, 0)
-        if self.anchor:
-            shrunk = (squares @ (self.spreads / self.anchor.spreads) ** 2 + 20) / (self.counts.sum() + 20)
-            self.spreads = self.anchor.spreads * math.sqrt(shrunk)
+        if self.prior:
+            shrunk = (squares @ (self.spreads / self.prior.spreads) ** 2 + 20) / (self.counts.sum() + 20)
+            self.spreads = self.prior.spreads * math.sqrt(shrunk)
             return
         slope, curvature = (leaning - levered * moved) / self.spreads, squared / self.spreads**2
-        lit = slice(1 if self.ladder == "floor" else 0, None)
+        lit = slice(1 if self.dosage == "floor" else 0, None)
         self.pull = min(max(self.pull + slope[lit].sum() / (curvature[lit].sum() + 1), 0.0), _MOST_PULL)
-        if self.ladder == "floor":
+        if self.dosage == "floor":
             self.spill = min(max(self.spill + slope[0] / (curvature[0] + 1), 0.0), _MOST_SPILL)
             if self.size == 3:
-                self.means = ladders.hold_second_copy(self.means, self.counts)
-        self.spreads = noise.estimate_spreads(
-            squares * self.spreads**2, self.counts, self.ladder, responses, self.data.noise, self.data.extent
+                self.means = dosage.hold_second_copy(self.means, self.counts)
+        self.spreads = dosage.estimate_spreads(
+            squares * self.spreads**2, self.counts, self.dosage, responses, self.data.noise, self.data.extent
         )
-        self.ladder = ladders.fitting_ladder(self.ladder, self.means)
+        self.dosage = dosage.revise_model(self.dosage, self.means)
 
     def _solve_levels(self, weight: Floats, first: Floats, terms: Floats) -> Floats:
-        """Return one Gauss-Newton step for the means and the drift together, under their priors."""
+        """Return one Gauss-Newton step for the means and the shading together, under their priors."""
         size, basis = self.size, self.data.basis
         products = terms[: size + 1] @ basis.terms
-        matrix = np.zeros((size + len(self.drift),) * 2)
+        matrix = np.zeros((size + len(self.shading),) * 2)
         matrix[:size, size:] = products[:size] / self.spreads[:, None]
         matrix[size:, :size] = matrix[:size, size:].T
         matrix[size:, size:] = basis.gram(terms[-1])
@@ -189,17 +198,17 @@ class Fit:
 
         overstated = _OVERSTATEMENT / (1 - self.pull) ** _STIFFENING
         information = np.diag(matrix)[size:] + 1e-9
-        sizes = basis.prior_sizes(self.drift + target[size:] / information, 2 * overstated / information)
+        sizes = basis.prior_sizes(self.shading + target[size:] / information, 2 * overstated / information)
         sizes = np.maximum(sizes, _PATCHY_SLOPE * self.pull * (basis.groups <= 1))
         precision = overstated / sizes**2
         matrix += np.diag(np.concatenate([(weight + 0.5) / self.spreads**2, precision]))
-        target[size:] -= precision * self.drift
+        target[size:] -= precision * self.shading
 
         self._cost = 0.0
         steps = (
-            dict(enumerate(self.anchor.steps))
-            if self.anchor
-            else ladders.expected_steps(self.ladder, self.means)
+            dict(enumerate(self.prior.steps))
+            if self.prior
+            else dosage.expected_steps(self.dosage, self.means)
         )
         for k, expected in steps.items():
             # Student's t with two degrees of freedom, as a weighted square.
@@ -210,13 +219,13 @@ class Fit:
             self._cost += 1.5 * math.log1p(miss**2 / (2 * _STEP_TOLERANCE**2))
         step: Floats = np.linalg.solve(matrix, target)
         self._cost += (
-            np.log1p(information / precision).sum() + precision @ (self.drift + step[size:]) ** 2
+            np.log1p(information / precision).sum() + precision @ (self.shading + step[size:]) ** 2
         ) / 2
         return step
 
     def _update_field(self) -> float:
         """Take a step of Fisher scoring, and return about how much log likelihood was left to gain."""
-        expected = self.anchor.field if self.anchor else _USUAL_FIELD
+        expected = self.prior.field if self.prior else _USUAL_FIELD
         slope = np.ones(len(self._slopes)) @ self._slopes - _FIELD_PRECISION @ (self.field - expected)
         step = _DAMPING * np.linalg.solve(self._slopes.T @ self._slopes + _FIELD_PRECISION, slope)
         self.field = self.field + step / max(1.0, np.abs(step).max() / _LONGEST_STEP)
@@ -229,7 +238,7 @@ class Fit:
             return
         likelihood, weight, _, second = self._evidence[:, rows, : self.size]
         priors = self.belief[rows, : self.size] * self._predicted[rows, None] / np.maximum(likelihood, 1e-200)
-        tails, factor = noise.choose_tails((second / weight).T, (priors / self.spreads).T, self.tails)
+        tails, factor = dosage.choose_tails((second / weight).T, (priors / self.spreads).T, self.tails)
         if tails != self.tails:
             self.tails, self.spreads = tails, self.spreads * factor
             self.infer()

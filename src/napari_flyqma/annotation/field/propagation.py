@@ -43,7 +43,7 @@ def link_cells(edges: Integers, count: int) -> Links:
 
 
 @jit
-def weigh_levels(
+def fill_likelihoods(
     values: Floats,
     clipped: Integers,
     centres: Floats,
@@ -157,12 +157,14 @@ def propagate(
 
 
 @jit
-def gather(belief: Floats, evidence: Floats, gains: Floats, levers: Floats) -> tuple[Floats, Floats]:
-    """Sum what the update of the means, spreads and drift needs.
+def sufficient_statistics(
+    belief: Floats, evidence: Floats, gains: Floats, levers: Floats
+) -> tuple[Floats, Floats]:
+    """Sum what the update of the means, spreads and shading needs.
 
-    `gains` (K,) is each class's response to drift over its spread, and `levers` (K, N) how far a cell's
+    `gains` (K,) is each class's response to shading over its spread, and `levers` (K, N) how far a cell's
     neighbours would move its centre. Returns (7, K) sums by class: of the belief, the weight, both moments,
-    weight × lever, weight × lever² and residual × lever. Also returns (K + 2, N) terms by cell for the drift:
+    weight × lever, weight × lever² and residual × lever. Also returns (K + 2, N) terms for the shading:
     its weight shared with each class's mean, its residual, and its own weight.
     """
     classes = len(gains)

@@ -1,72 +1,72 @@
-"""Where EM starts: rough guesses at the drift, and at the levels of one to three classes."""
+"""Where EM starts: rough guesses at the shading, and at the levels of one to three classes."""
 
 import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from napari_flyqma.annotation.fitting import Fit
-from napari_flyqma.annotation.observations import Observations
-from napari_flyqma.annotation.results import Ladder
+from napari_flyqma.annotation.field.em import Fit
+from napari_flyqma.annotation.field.observations import Observations
+from napari_flyqma.annotation.results import DosageModel
 from napari_flyqma.model.arrays import Floats
 
 _COPY = math.log(2)
-# Drift of less than this share of the noise is within EM's reach from none.
-_SLIGHT_DRIFT = 0.4
+# Shading of less than this share of the noise is within EM's reach from none.
+_SLIGHT_SHADING = 0.4
 # The size of slope that the first guess expects; it expects less of each higher degree.
 _SLOPE = 0.1
 # Cells this far apart in `Observations.order` are compared, near ones first.
 _LAGS = (5, 21, 21, 85, 85, 341)
 
 
-def guess_fits(data: Observations, dosage: bool, sizes: list[int]) -> list[Fit]:
+def initial_fits(data: Observations, by_copies: bool, sizes: list[int]) -> list[Fit]:
     """Return unfitted hypotheses with each number of classes in `sizes`."""
     known = np.isfinite(data.values)
-    guessed = guess_drift(data)
-    drifts = [np.zeros_like(guessed)]
-    if np.linalg.norm(guessed) > _SLIGHT_DRIFT * min(data.noise, 0.2):
-        drifts.append(guessed)
+    guessed = initial_shading(data)
+    shadings = [np.zeros_like(guessed)]
+    if np.linalg.norm(guessed) > _SLIGHT_SHADING * min(data.noise, 0.2):
+        shadings.append(guessed)
     fits = [Fit(data, "free", [float(np.median(data.values[known]))], guessed)] if 1 in sizes else []
-    for drift in drifts:
-        levels = np.sort((data.smooth - np.tanh(data.smooth) * (data.basis.terms @ drift))[known])
+    for shading in shadings:
+        levels = np.sort((data.smooth - np.tanh(data.smooth) * (data.basis.terms @ shading))[known])
         for size in sorted(set(sizes) - {1}):
-            seen: list[tuple[Ladder, Floats]] = []
-            for ladder, guess in (_dosage_levels if dosage else _free_levels)(levels, data.noise, size):
+            seen: list[tuple[DosageModel, Floats]] = []
+            for kind, guess in (_dosage_levels if by_copies else _free_levels)(levels, data.noise, size):
                 means = np.maximum.accumulate(guess) + 0.01 * np.arange(size)
                 alike = np.diff(means).min() / 3
-                if not any(ladder == kind and np.abs(other - means).max() < alike for kind, other in seen):
-                    seen.append((ladder, means))
-                    fits.append(Fit(data, ladder, means, drift))
+                if not any(kind == tried and np.abs(other - means).max() < alike for tried, other in seen):
+                    seen.append((kind, means))
+                    fits.append(Fit(data, kind, means, shading))
     return fits
 
 
-def guess_drift(data: Observations) -> Floats:
-    """Find the drift that makes most pairs of cells equal, without knowing the classes.
+def initial_shading(data: Observations) -> Floats:
+    """Find the shading that makes most pairs of cells equal, without knowing the classes.
 
-    A regression on position would take large clones for drift. Here pairs that differ by much count for
+    A regression on position would take large clones for shading. Here pairs that differ by much count for
     nothing, and the pairs reach further as the estimate improves.
     """
     terms, groups = data.basis.terms, data.basis.groups
-    drift: Floats = np.zeros(len(groups))
+    shading: Floats = np.zeros(len(groups))
     # Dark cells say nothing of brightness.
     lit = data.order[data.smooth[data.order] > np.nanquantile(data.smooth, 0.9) - 4 * _COPY]
     if not len(groups) or len(lit) < 30:
-        return drift
+        return shading
     terms, values = terms[lit], data.smooth[lit]
-    # Planes cut through the same clones, so their mean levels differ by drift alone.
+    # Planes cut through the same clones, so their mean levels differ by shading alone.
     depth = groups == 1
-    drift[depth] = (values - values.mean()) @ terms[:, depth] / len(lit)
+    shading[depth] = (values - values.mean()) @ terms[:, depth] / len(lit)
     width = 0.8 * data.noise
     ridge = np.diag((width / np.where(groups <= 1, _SLOPE, _SLOPE / 2 / np.maximum(groups, 1) ** 1.5)) ** 2)
     for lag in (min(lag, len(lit) // 3) for lag in _LAGS):
         design, changes = terms[lag:] - terms[:-lag], values[lag:] - values[:-lag]
         for _ in range(2):
-            weighted = design.T * np.exp(-(((changes - design @ drift) / width) ** 2) / 2)
-            drift = np.linalg.solve(weighted @ design + ridge, weighted @ changes)
-    return drift
+            weighted = design.T * np.exp(-(((changes - design @ shading) / width) ** 2) / 2)
+            shading = np.linalg.solve(weighted @ design + ridge, weighted @ changes)
+    return shading
 
 
-def _free_levels(levels: Floats, noise: float, size: int) -> Iterator[tuple[Ladder, list[float]]]:
+def _free_levels(levels: Floats, noise: float, size: int) -> Iterator[tuple[DosageModel, list[float]]]:
     middle = float(np.median(levels))
     yield "free", _cluster(levels, size)
     if size == 3:
@@ -76,7 +76,7 @@ def _free_levels(levels: Floats, noise: float, size: int) -> Iterator[tuple[Ladd
         yield "free", [middle, levels[-1] - noise]
 
 
-def _dosage_levels(levels: Floats, noise: float, size: int) -> Iterator[tuple[Ladder, list[float]]]:
+def _dosage_levels(levels: Floats, noise: float, size: int) -> Iterator[tuple[DosageModel, list[float]]]:
     low, middle, high = np.quantile(levels, [0.03, 0.5, 0.97])
     dim, bright = _cluster(levels, 2)
     floor = dim if bright - dim > 1.4 * _COPY else levels[0] + noise
