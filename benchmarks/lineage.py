@@ -15,12 +15,11 @@ from common import data
 import napari_flyqma as fq
 from napari_flyqma import lineage
 from napari_flyqma.annotation import AnnotationSettings, annotate
-from napari_flyqma.evaluation.detection_matching import match_detections
+from napari_flyqma.evaluation.tracking import match_detections
 from napari_flyqma.io.export import write_image
-from napari_flyqma.simulation.fluorescence import marker_columns
-from napari_flyqma.simulation.movie import simulate_detections
-from napari_flyqma.simulation.movie_rendering import render_movie
-from napari_flyqma.simulation.movie_settings import MovieSettings
+from napari_flyqma.simulation.growth import marker_columns
+from napari_flyqma.simulation.movie import render_movie, simulate_detections
+from napari_flyqma.simulation.settings import MovieSettings
 
 MOVIES, SEEDS = 4, 3
 CASES = {

@@ -69,7 +69,7 @@ def make_movie(image, side):
     import pandas as pd
 
     from napari_flyqma.simulation.movie import simulate_detections
-    from napari_flyqma.simulation.movie_settings import MovieSettings
+    from napari_flyqma.simulation.settings import MovieSettings
 
     # A larger sheet would flow faster at its edges, and so be a harder movie and not only a longer table.
     sheet = min(side, SIDES["usual"])

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 
 from napari_flyqma.annotation import AnnotationModel
 from napari_flyqma.annotation.field import method
-from napari_flyqma.simulation.fluorescence import add_fluorescence, marker_columns
+from napari_flyqma.simulation.growth import add_fluorescence, marker_columns
 from napari_flyqma.simulation.rendering import render_disc
 from napari_flyqma.simulation.settings import DiscSettings
 from tests.annotation.mosaics import accuracy, call, culture, marked, scatter

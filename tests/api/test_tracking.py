@@ -9,7 +9,7 @@ import napari_flyqma as fq
 from napari_flyqma.api.simulations import write_movie
 from napari_flyqma.cli.app import main
 from napari_flyqma.simulation.movie import simulate_detections
-from napari_flyqma.simulation.movie_settings import MovieSettings
+from napari_flyqma.simulation.settings import MovieSettings
 
 SHORT = MovieSettings(frames=16, cycle=8, lag=2, founders=16, size=160, recombination_rate=0.4)
 

@@ -9,9 +9,8 @@ import tifffile
 
 import napari_flyqma as fq
 from napari_flyqma.io.tracks.challenge import dot_frames, write_challenge
-from napari_flyqma.simulation.movie import keep_seen, simulate_detections
-from napari_flyqma.simulation.movie_rendering import render_movie
-from napari_flyqma.simulation.movie_settings import MovieSettings
+from napari_flyqma.simulation.movie import keep_seen, render_movie, simulate_detections
+from napari_flyqma.simulation.settings import MovieSettings
 from napari_flyqma.tracking import number_tracks
 
 SHORT = MovieSettings(frames=10, cycle=6, founders=8, size=128, miss_rate=0.05)

@@ -5,9 +5,9 @@ import pytest
 
 from napari_flyqma import lineage
 from napari_flyqma.annotation import AnnotationSettings, annotate
-from napari_flyqma.simulation.fluorescence import marker_columns
+from napari_flyqma.simulation.growth import marker_columns
 from napari_flyqma.simulation.movie import simulate_detections
-from napari_flyqma.simulation.movie_settings import MovieSettings
+from napari_flyqma.simulation.settings import MovieSettings
 from napari_flyqma.tracking import number_tracks
 
 pytestmark = pytest.mark.filterwarnings("error")

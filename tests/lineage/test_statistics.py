@@ -4,9 +4,9 @@ import pytest
 from scipy import stats
 
 from napari_flyqma import lineage
-from napari_flyqma.lineage.censoring import fit_cycles, is_timed
+from napari_flyqma.lineage.cycles import fit_cycles, is_timed
 from napari_flyqma.simulation.movie import grow_movie
-from napari_flyqma.simulation.movie_settings import MovieSettings
+from napari_flyqma.simulation.settings import MovieSettings
 from tests.lineage.forests import grow_tracks
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from napari_flyqma import lineage
 from napari_flyqma.simulation.movie import grow_movie
-from napari_flyqma.simulation.movie_settings import MovieSettings
+from napari_flyqma.simulation.settings import MovieSettings
 from napari_flyqma.tracking import number_tracks
 
 pytestmark = pytest.mark.filterwarnings("error")

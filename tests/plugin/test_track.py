@@ -7,9 +7,8 @@ from qtpy.QtCore import QPointF
 
 import napari_flyqma as fq
 from napari_flyqma.io.export import write_image
-from napari_flyqma.simulation.movie import simulate_detections
-from napari_flyqma.simulation.movie_rendering import render_movie
-from napari_flyqma.simulation.movie_settings import MovieSettings
+from napari_flyqma.simulation.movie import render_movie, simulate_detections
+from napari_flyqma.simulation.settings import MovieSettings
 from tests.plugin.user import CTRL, PLAIN, centre, texts
 
 SMALL = MovieSettings(frames=30, cycle=12, lag=3, founders=20, size=192, recombination_rate=0.4)

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from napari_flyqma.evaluation.segmentation import score_segmentation
 from napari_flyqma.model.errors import InputError
-from napari_flyqma.segmentation import SegmentationSettings, segment, segment_stack, stacks, volumes
+from napari_flyqma.segmentation import SegmentationSettings, segment, segment_stack, stacks
 from napari_flyqma.simulation.rendering import render_disc
 from napari_flyqma.simulation.settings import DiscSettings
 
@@ -122,8 +122,8 @@ def test_each_nucleus_of_a_stack_counts_once(stack):
 
 def test_tiles_leave_no_seams_and_threads_no_trace(stack, monkeypatch):
     whole, plane = segment(stack[0]), segment(stack[0][6])
-    monkeypatch.setattr(volumes, "_TILE", (6, 130, 130))
-    monkeypatch.setattr(volumes, "_FLAT_TILE", (1, 130, 130))
+    monkeypatch.setattr(stacks, "_TILE", (6, 130, 130))
+    monkeypatch.setattr(stacks, "_FLAT_TILE", (1, 130, 130))
     monkeypatch.setattr(stacks, "_LARGEST_UNTILED", 0)
     tiled = segment(stack[0])
     assert f1(tiled, whole) > 0.97

@@ -7,8 +7,7 @@ from scipy.spatial import KDTree
 
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.graph import neighbour_graph
-from napari_flyqma.simulation.fluorescence import add_fluorescence, marker_columns
-from napari_flyqma.simulation.growth import grow_culture
+from napari_flyqma.simulation.growth import add_fluorescence, grow_culture, marker_columns
 from napari_flyqma.simulation.settings import CultureSettings
 
 GENOTYPES = {"dosage": 3, "binary": 2, "twin-spot": 3, "multicolor": 8}

@@ -3,9 +3,8 @@ import pytest
 from scipy import ndimage
 
 from napari_flyqma import InputError
-from napari_flyqma.simulation.movie import grow_movie, simulate_detections
-from napari_flyqma.simulation.movie_rendering import render_movie
-from napari_flyqma.simulation.movie_settings import MovieSettings
+from napari_flyqma.simulation.movie import grow_movie, render_movie, simulate_detections
+from napari_flyqma.simulation.settings import MovieSettings
 from napari_flyqma.tracking import parent_rows
 
 SHORT = MovieSettings(frames=20, cycle=10, founders=30, size=160)

@@ -13,13 +13,11 @@ from scipy.optimize import OptimizeResult
 
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.progress import silent
-from napari_flyqma.tracking import kalman, number_tracks, paper, program
-from napari_flyqma.tracking.edits import read_edits
-from napari_flyqma.tracking.field import survey_field
-from napari_flyqma.tracking.hypotheses import Hypotheses, group_starts
-from napari_flyqma.tracking.movie import read_movie
-from napari_flyqma.tracking.program import pack
-from napari_flyqma.tracking.propagation import Weights, build_graph, propagate
+from napari_flyqma.tracking import integer_program, kalman, number_tracks, paper
+from napari_flyqma.tracking.belief_propagation import Weights, build_graph, propagate
+from napari_flyqma.tracking.hypotheses import Hypotheses, group_starts, read_edits
+from napari_flyqma.tracking.integer_program import pack
+from napari_flyqma.tracking.movie import measure_field, read_movie
 
 
 @pytest.mark.parametrize("spread", [1, 0.05])  # like gains make the linear program take halves
@@ -39,7 +37,7 @@ def test_an_unfinished_search_is_not_used_and_starves_no_other_part(monkeypatch)
     # In a triangle the linear program takes half of each side. In the chain, greed takes the middle.
     triangle, chain = [[1, 1, 0], [0, 1, 1], [1, 0, 1]], [[1, 1, 0], [0, 1, 1]]
     takes = sparse.csc_array(sparse.block_diag([triangle, chain], dtype=float).toarray())
-    solve, clock = program.milp, [0.0]
+    solve, clock = integer_program.milp, [0.0]
 
     def slow_to_branch(cost, *, integrality, **problem):
         if not integrality:
@@ -47,9 +45,9 @@ def test_an_unfinished_search_is_not_used_and_starves_no_other_part(monkeypatch)
         clock[0] += 100
         return OptimizeResult(x=np.array([0.0, 0, 1]), success=False, status=1)
 
-    monkeypatch.setattr(program, "_BATCH", 1)
-    monkeypatch.setattr(program, "milp", slow_to_branch)
-    monkeypatch.setattr(program, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr(integer_program, "_BATCH", 1)
+    monkeypatch.setattr(integer_program, "milp", slow_to_branch)
+    monkeypatch.setattr(integer_program, "time", SimpleNamespace(monotonic=lambda: clock[0]))
     chosen, proven = pack(takes, np.array([1.2, 1.1, 1, 2, 3, 2]), 60, silent)
     assert (np.flatnonzero(chosen).tolist(), proven) == ([0, 3, 5], False)
 
@@ -83,7 +81,7 @@ def test_softening_gives_a_swap_its_odds():
 
 
 def test_filter_agrees_with_the_matrix_form_over_gaps():
-    dynamics = kalman.Dynamics(error=0.2, wander=0.1, speed=0.5, persistence=0.7)
+    dynamics = kalman.Dynamics(error=0.2, diffusion=0.1, speed=0.5, persistence=0.7)
     seen, gaps = np.array([0.0, 1.0, 2.5, 2.0, 4.0]), [1, 3, 1, 2]
     transition, noise = np.array([[1, 1], [0, 0.7]]), np.diag([0.1, 0.5 * (1 - 0.7**2)])
     mean, covariance = np.zeros(2), np.diag([0.2, 0.5])
@@ -120,7 +118,7 @@ def test_paper_scores_follow_the_supplement():
     # A tracklet of three ends at (0, 0). Two of two start a frame later, at right angles and 5 away.
     rows = [(0, 0, 0), (1, 0, 0), (2, 0, 0), (3, 0, 5), (3, 5, 0), (4, 0, 5), (4, 5, 0)]
     movie = read_movie(pd.DataFrame(rows, columns=["t", "y", "x"]), (), None)
-    field, previous = survey_field(movie), np.array([-1, 0, 1, -1, -1, 3, 4])
+    field, previous = measure_field(movie), np.array([-1, 0, 1, -1, -1, 3, 4])
     scores = paper.score_tracklets(movie, field, previous, read_edits(movie, (), ()), 1)
     mother, daughter = np.log(1 - 0.1**3) / 2, np.log(1 - 0.1**2) / 2
     link = -5 / (paper.LINK_SCALE * field.usual_spacing * movie.unit) + mother + daughter

@@ -12,13 +12,10 @@ from napari_flyqma.model.arrays import Integers
 from napari_flyqma.model.progress import Progress, silent
 from napari_flyqma.model.settings import Settings
 from napari_flyqma.model.stack import Stack
-from napari_flyqma.simulation.fluorescence import add_fluorescence
-from napari_flyqma.simulation.growth import grow_culture
-from napari_flyqma.simulation.movie import simulate_detections
-from napari_flyqma.simulation.movie_rendering import render_movie
-from napari_flyqma.simulation.movie_settings import MovieSettings
+from napari_flyqma.simulation.growth import add_fluorescence, grow_culture
+from napari_flyqma.simulation.movie import render_movie, simulate_detections
 from napari_flyqma.simulation.rendering import render_disc
-from napari_flyqma.simulation.settings import CultureSettings, DiscSettings
+from napari_flyqma.simulation.settings import CultureSettings, DiscSettings, MovieSettings
 
 
 def write_simulation(folder: Path, name: str, settings: Settings, progress: Progress = silent) -> Path:

@@ -12,8 +12,7 @@ from napari_flyqma.cli.options import given, with_settings
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.progress import one_of
 from napari_flyqma.model.settings import Settings
-from napari_flyqma.simulation.movie_settings import MovieSettings
-from napari_flyqma.simulation.settings import CultureSettings, DiscSettings
+from napari_flyqma.simulation.settings import CultureSettings, DiscSettings, MovieSettings
 
 
 class Kind(StrEnum):

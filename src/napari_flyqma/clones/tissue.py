@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import Delaunay, KDTree
 
-from napari_flyqma.clones.cells import read_flags
+from napari_flyqma.clones.patches import read_flags
 from napari_flyqma.model.arrays import Booleans, Floats, Integers
 from napari_flyqma.model.columns import check_positions
 from napari_flyqma.model.graph import sheets

@@ -6,8 +6,13 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from napari_flyqma.clones.cells import ONLY_DISC, counted_genotypes, read_flags, read_genotypes
-from napari_flyqma.clones.patches import find_borders
+from napari_flyqma.clones.patches import (
+    ONLY_DISC,
+    counted_genotypes,
+    find_borders,
+    read_flags,
+    read_genotypes,
+)
 from napari_flyqma.comparison.age import read_ages
 from napari_flyqma.comparison.contrasts import contrast_groups
 from napari_flyqma.comparison.profiles import count_rows, profile_by_age, profile_by_border

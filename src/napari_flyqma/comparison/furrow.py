@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from napari_flyqma.clones.cells import read_genotypes
+from napari_flyqma.clones.patches import read_genotypes
 from napari_flyqma.comparison.readings import read_levels
 from napari_flyqma.comparison.trend import fit_trend
 from napari_flyqma.model.arrays import Floats, Integers

@@ -12,8 +12,7 @@ from napari_flyqma.clones import find_clones
 from napari_flyqma.evaluation.annotation import score_labels
 from napari_flyqma.evaluation.settings import BenchmarkSettings
 from napari_flyqma.model.errors import MissingExtraError
-from napari_flyqma.simulation.fluorescence import add_fluorescence
-from napari_flyqma.simulation.growth import grow_culture
+from napari_flyqma.simulation.growth import add_fluorescence, grow_culture
 from napari_flyqma.simulation.settings import CultureSettings
 
 #: The generations that recombination lasts. The grid uses the last; the others are for S6E Fig.

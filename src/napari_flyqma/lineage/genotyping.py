@@ -1,4 +1,4 @@
-"""Genotypes along the lineage, where they change rarely and the marker follows with a lag."""
+"""Genotypes along the lineage, where they change rarely and the marker lags, and the clones that result."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,18 +7,22 @@ import numpy as np
 import pandas as pd
 
 from napari_flyqma.annotation import AnnotationSettings, annotate
-from napari_flyqma.lineage.marker import follow_marker
+from napari_flyqma.lineage.marker import fit_marker
+from napari_flyqma.lineage.tracks import read_genotypes
 from napari_flyqma.model.arrays import Floats, Integers
 from napari_flyqma.model.columns import numbers
 from napari_flyqma.model.notes import Note
 from napari_flyqma.model.progress import Progress, silent
 from napari_flyqma.model.schemes import UNLABELLED
-from napari_flyqma.tracking.numbering import NONE
+from napari_flyqma.tracking.numbering import NONE, find_roots, parent_rows
 
 # The annotator sees this many frames, or fewer if they hold more cells than this.
 _FRAMES_ANNOTATED = 6
 _MOST_CELLS_ANNOTATED = 20_000
 _TASK = "Following the marker"
+
+_NUMBERINGS = ("track", "lineage", "generation")
+_BRIGHTNESS = ("intensity", "mean_intensity", "intensity_mean", "mean_intensity_ch1")
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,13 +77,11 @@ def infer_genotypes(
             genotype += own.max() << bit
             confidence *= np.nanmean(annotation.confidence) if own.max() >= 0 else np.nan
             continue
-        followed = follow_marker(detections, signal, own, given, twins=twins)
-        genotype += followed.chances.argmax(axis=1) << bit
-        confidence *= followed.chances.max(axis=1)
+        fit = fit_marker(detections, signal, own, given, twins=twins)
+        genotype += fit.posterior.argmax(axis=1) << bit
+        confidence *= fit.posterior.max(axis=1)
         name = "the markers' ratio" if settings.scheme == "twin-spot" else markers[bit]
-        text = (
-            f"After a change, {name} goes halfway to its new level in about {followed.half_life:.2g} frames."
-        )
+        text = f"After a change, {name} goes halfway to its new level in about {fit.half_life:.2g} frames."
         notes.append(Note("marker-lag", text))
         progress(_TASK, (bit + 1) / len(signals))
 
@@ -109,3 +111,49 @@ def _signals(levels: Floats, settings: AnnotationSettings) -> list[Floats]:
         return [scaled.mean(axis=1)]
     first, second = np.maximum(scaled, 0).T
     return [np.divide(first, first + second, out=np.full(len(first), np.nan), where=first + second > 0)]
+
+
+def number_clones(detections: pd.DataFrame) -> Integers:
+    """Number, from 1 in order of time, each founder's or changed cell's descendants of its own `genotype`.
+
+    An unlabelled or rejected detection gets -1.
+    """
+    parent, genotype = parent_rows(detections), read_genotypes(detections)
+    founder, _ = find_roots(np.where(genotype[parent] == genotype, parent, NONE), 0)
+    in_time = np.argsort(detections["t"].to_numpy(), kind="stable")
+    counted = in_time[((genotype >= 0) & (detections["track"].to_numpy() != NONE))[in_time]]
+    clone = np.full(len(detections), NONE)
+    clone[counted] = pd.factorize(founder[counted])[0] + 1
+    return clone
+
+
+def clone_growth(detections: pd.DataFrame) -> pd.DataFrame:
+    """Count each clone's cells in each frame of one movie, from detections with `genotype` and `track`.
+
+    Returns `clone`, `genotype`, `t`, `age` (since the clone was first seen) and `cells`.
+    """
+    cells = detections[["t"]].assign(genotype=read_genotypes(detections), clone=number_clones(detections))
+    growth = (
+        cells[cells["clone"] != NONE].groupby(["clone", "genotype", "t"]).size().reset_index(name="cells")
+    )
+    growth.insert(3, "age", growth["t"] - growth.groupby("clone")["t"].transform("min"))
+    return growth
+
+
+def keep_inputs(detections: pd.DataFrame, names: Sequence[str] = _NUMBERINGS) -> pd.DataFrame:
+    """Rename to `<name>_input` the columns that are about to be written, by default the tracker's numbers."""
+    renamed = {name: f"{name}_input" for name in names if name in detections}
+    return detections.drop(columns=list(renamed.values()), errors="ignore").rename(columns=renamed)
+
+
+def brightness_columns(detections: pd.DataFrame, channels: Sequence[str]) -> list[str]:
+    """Return the levels that help to tell cells apart: `channels`, and columns that are named as such."""
+    named = [name for name in detections.select_dtypes("number") if str(name).casefold() in _BRIGHTNESS]
+    return list(dict.fromkeys([*channels, *named]))
+
+
+def with_genotypes(linked: pd.DataFrame, found: Inheritance) -> pd.DataFrame:
+    """Add `genotype`, `confidence` and `clone` to linked detections."""
+    cells = keep_inputs(linked, ("genotype", "confidence", "clone"))
+    cells = cells.assign(genotype=found.genotype, confidence=found.confidence)
+    return cells.assign(clone=number_clones(cells))

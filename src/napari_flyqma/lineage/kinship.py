@@ -3,9 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from napari_flyqma.lineage.censoring import is_timed
+from napari_flyqma.lineage.cycles import is_timed, jackknife, lineage_codes
 from napari_flyqma.lineage.tracks import mother_rows
-from napari_flyqma.lineage.units import jackknife, lineage_codes
 from napari_flyqma.model.arrays import Floats, Integers
 from napari_flyqma.tracking.numbering import NONE, count_children
 

@@ -7,11 +7,17 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from napari_flyqma.lineage.blocks import Blocks, block_frames, cut_blocks
-from napari_flyqma.lineage.inheritance import MarkerModel, genotype_chances, log_likelihood
+from napari_flyqma.lineage.hidden_markov import (
+    Blocks,
+    MarkerModel,
+    block_frames,
+    cut_blocks,
+    genotype_posterior,
+    log_likelihood,
+)
 from napari_flyqma.model.arrays import Booleans, Floats, Integers
 from napari_flyqma.model.numeric import DEVIATIONS_PER_MAD
-from napari_flyqma.tracking.numbering import NONE, climb, parent_rows
+from napari_flyqma.tracking.numbering import NONE, find_roots, parent_rows
 
 _GRID_POINTS = 40
 _BLOCKS_A_CELL = 6
@@ -21,8 +27,8 @@ _CLOSER = 4
 _DIM = 0.2
 _BLOCKS_FITTED, _BLOCKS_AT_ONCE = 1500, 10_000
 _MOST_STEPS = 8
-# The logarithms of the spreads of unmarked and marked cells; the log odds of the decay, the heredity, and a
-# change of genotype.
+# The logarithms of the spreads of unmarked and marked cells; the log odds of the decay, the heritability
+# and a change of genotype.
 _START = np.array([-1.7, -1.7, 0.8, 0.4, -2.0])
 _BOUNDS = ((-4, 0), (-4, 0), (-3, 3.5), (-1, 3), (-6, 0))
 # The likelihood is this much more sensitive to the means than to those, so they are searched in finer steps.
@@ -36,16 +42,16 @@ _GAIN_PRIOR = np.array([1e3, 0.3, 0.08, 0.08, 0.03, 0.03, 0.03])
 
 
 @dataclass(frozen=True)
-class Followed:
-    """The (N, K) `chances` of each detection's genotype, and the marker's `half_life` in frames."""
+class MarkerFit:
+    """The (N, K) `posterior` of each detection's genotype, and the marker's `half_life` in frames."""
 
-    chances: Floats
+    posterior: Floats
     half_life: float
 
 
-def follow_marker(
+def fit_marker(
     detections: pd.DataFrame, levels: Floats, called: Integers, fixed: Integers, *, twins: bool
-) -> Followed:
+) -> MarkerFit:
     """Infer genotypes from (N,) levels, starting from those that were `called` with no regard to lineage.
 
     `called` and `fixed` number the genotypes from the dimmest, and are -1 for none. With `twins`, a cell of
@@ -69,27 +75,27 @@ def follow_marker(
             # One copy is what a cell starts with, so only that genotype is never on its way to its level.
             steady = np.searchsorted(present, 1) if 1 in present else -1
             blocks = cut_blocks(detections, batches[0], frames)
-            found = genotype_chances(model, blocks, _evidence(blocks, values, noise, grid))
+            found = genotype_posterior(model, blocks, _evidence(blocks, values, noise, grid))
             sure = _has_settled(detections, blocks, found[blocks.block, steady] > 0.9, twins)
             flat = levels / _gain(detections, levels, blocks.rows[sure])
-    chances = np.zeros((len(detections), 3 if twins else 2))
+    posterior = np.zeros((len(detections), 3 if twins else 2))
     for rows in batches:
         blocks = cut_blocks(detections, rows, frames)
         evidence = _evidence(blocks, values, noise, grid) * _allowed(blocks, fixed, present)
-        chances[np.ix_(blocks.rows, present)] = genotype_chances(model, blocks, evidence)[blocks.block]
-    return Followed(chances, float(frames * np.log(0.5) / np.log(model.decay)))
+        posterior[np.ix_(blocks.rows, present)] = genotype_posterior(model, blocks, evidence)[blocks.block]
+    return MarkerFit(posterior, float(frames * np.log(0.5) / np.log(model.decay)))
 
 
-def _has_settled(detections: pd.DataFrame, blocks: Blocks, lit: Booleans, twins: bool) -> Booleans:
+def _has_settled(detections: pd.DataFrame, blocks: Blocks, marked: Booleans, twins: bool) -> Booleans:
     """Leave out a cell that has just been turned on, whose rising marker would pass for brightening light."""
     if twins:
-        return lit
-    is_lit = np.zeros(len(detections), bool)
-    is_lit[blocks.rows[lit]] = True
+        return marked
+    is_marked = np.zeros(len(detections), bool)
+    is_marked[blocks.rows[marked]] = True
     parent = parent_rows(detections)
-    first, frames_lit = climb(np.where(is_lit[parent], parent, NONE), 1)
-    settled: Booleans = (parent[first] == NONE) | (frames_lit > _CLOSER * _BLOCKS_A_CELL * blocks.frames)
-    return lit & settled[blocks.rows]
+    first, frames_marked = find_roots(np.where(is_marked[parent], parent, NONE), 1)
+    settled: Booleans = (parent[first] == NONE) | (frames_marked > _CLOSER * _BLOCKS_A_CELL * blocks.frames)
+    return marked & settled[blocks.rows]
 
 
 def _batches(detections: pd.DataFrame, size: int) -> list[Integers]:
@@ -143,10 +149,12 @@ def _fit(
     limits = np.array([min(grid[0], means[0]), *(means[1:] + means[:-1]) / 2, max(grid[-1], means[-1])])
 
     def model(values: Floats) -> MarkerModel:
-        dim, lit, decay, heredity, change = values[count:]
-        spreads = np.exp(np.where(present == 0, dim, lit))
+        dim, marked, decay, heritability, change = values[count:]
+        spreads = np.exp(np.where(present == 0, dim, marked))
         changes = _changes(present, expit(change), twins)
-        return MarkerModel(grid, values[:count] / _FINER, spreads, expit(decay), expit(heredity), *changes)
+        return MarkerModel(
+            grid, values[:count] / _FINER, spreads, expit(decay), expit(heritability), *changes
+        )
 
     def cost(values: Floats) -> float:
         return -log_likelihood(model(values), blocks, evidence) / len(blocks)
@@ -176,7 +184,7 @@ def _changes(present: Integers, at_division: float, twins: bool) -> tuple[Floats
 
 
 def _gain(detections: pd.DataFrame, levels: Floats, alike: Integers) -> Floats:
-    """Bleaching and uneven light, as a smooth factor learned from detections of one lit genotype."""
+    """Bleaching and uneven light, as a smooth factor learned from detections of one marked genotype."""
     alike = alike[levels[alike] > 0]
     if not (lineages := detections["lineage"].iloc[alike].nunique()):
         return np.ones(len(levels))

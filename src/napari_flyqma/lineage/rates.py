@@ -9,8 +9,16 @@ import pandas as pd
 from scipy.special import exprel
 
 from napari_flyqma.comparison.inference import holm
-from napari_flyqma.lineage.censoring import FEWEST_CYCLES, fit_cycles, is_timed, median_cycle
-from napari_flyqma.lineage.units import FEWEST_UNITS, Interval, choose_units, jackknife
+from napari_flyqma.lineage.cycles import (
+    FEWEST_CYCLES,
+    FEWEST_REPLICATES,
+    Interval,
+    choose_replicates,
+    fit_cycles,
+    is_timed,
+    jackknife,
+    median_cycle,
+)
 from napari_flyqma.model.arrays import Booleans, Floats, Integers
 
 _COLUMNS = (
@@ -43,7 +51,7 @@ def compare_rates(tracks: pd.DataFrame) -> pd.DataFrame:
         events a cell in one unit of time.
     """
     cells = tracks[tracks["genotype"] >= 0] if "genotype" in tracks else tracks.assign(genotype=0)[:0]
-    unit, units = choose_units(cells)
+    unit, units = choose_replicates(cells)
     measures: dict[str, Callable[[pd.DataFrame, Booleans, Integers], _Contrast]] = {
         "cycle length": _cycles,
         "division rate": _divisions,
@@ -59,7 +67,9 @@ def compare_rates(tracks: pd.DataFrame) -> pd.DataFrame:
             if np.isnan(found.value):
                 reason = f"Too few {'whole cycles' if measure == 'cycle length' else 'events'} were seen."
             elif np.isnan(found.p):
-                reason = f"A test needs each genotype's events in {FEWEST_UNITS} {unit}s or more that differ."
+                reason = (
+                    f"A test needs each genotype's events in {FEWEST_REPLICATES} {unit}s or more that differ."
+                )
             rows.append(
                 (
                     *(measure, a, b, unit, *_count_units(units[pair], events, is_b)),

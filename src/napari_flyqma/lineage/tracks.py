@@ -1,18 +1,25 @@
-"""From linked detections to a row a cell, with its birth, fate and origin."""
+"""From linked detections to a row a cell, with its birth, fate and origin, and to lineage trees."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from napari_flyqma.model.arrays import Booleans, Floats, Integers
 from napari_flyqma.model.columns import numbers
-from napari_flyqma.model.schemes import MOST_GENOTYPES, UNLABELLED
+from napari_flyqma.model.schemes import MOST_GENOTYPES, UNLABELLED, Scheme
 from napari_flyqma.tracking.movie import frame_interval
-from napari_flyqma.tracking.numbering import NONE, climb, count_children, number_tracks, parent_rows
+from napari_flyqma.tracking.numbering import NONE, count_children, find_roots, number_tracks, parent_rows
+from napari_flyqma.tracking.tracker import DOUBTFUL
 
 FATES = ("divided", "alive", "died", "left", "lost")
 ORIGINS = ("survivor", "incomer", "mistracked")
 # A cycle shorter than this share of the usual one has a false division at one of its ends.
 _SHORTEST_CYCLE = 0.25
+
+#: The origins as if they were genotypes, for their names and colours.
+ORIGIN_KEY = Scheme("dosage", (ORIGINS[1], ORIGINS[0], ORIGINS[2]))
 
 
 def list_tracks(detections: pd.DataFrame) -> pd.DataFrame:
@@ -51,7 +58,7 @@ def list_tracks(detections: pd.DataFrame) -> pd.DataFrame:
     at_border, died = _at_border(linked), _flag(linked, "died")
     alive = time[last] == time.max(initial=-np.inf)
     fate = np.select([daughters > 0, alive, died[last], at_border[last]], FATES[:-1], FATES[-1])
-    root, faults = climb(mother, implausible)
+    root, faults = find_roots(mother, implausible)
     from_start = time[first] == time.min(initial=np.inf)
     sound = ((from_start | at_border[first]) & ~implausible)[root] & (faults == 0)
     # What befell a cell that is not seen again did so, on average, half a frame after it was last seen.
@@ -122,3 +129,80 @@ def _at_border(detections: pd.DataFrame) -> Booleans:
     width = np.sqrt(np.prod(high - low) / detections["t"].value_counts().max())
     near: Booleans = np.minimum(points - low, high - points).min(axis=1) < width
     return near
+
+
+def tree_places(tracks: pd.DataFrame) -> Floats:
+    """Return each track's place across the trees: leaves stand 1 apart, and a mother amid her descendants.
+
+    `tracks` holds whole lineages, with each mother before her daughters, as `list_tracks` gives them.
+    """
+    mother = mother_rows(tracks)
+    leaves = (count_children(mother) == 0).astype(float)
+    for row in range(len(tracks) - 1, -1, -1):
+        if mother[row] != NONE:
+            leaves[mother[row]] += leaves[row]
+    # The last entry is where the next tree starts.
+    free, places = np.zeros(len(tracks) + 1), np.empty(len(tracks))
+    for row in range(len(tracks)):
+        free[row] = free[mother[row]]
+        free[mother[row]] += leaves[row] + (mother[row] == NONE)
+        places[row] = free[row] + leaves[row] / 2
+    return places
+
+
+def largest_lineages(tracks: pd.DataFrame, most_lineages: int, most_tracks: int) -> pd.DataFrame:
+    """Return the tracks of one movie's largest lineages: at least one, and otherwise within both limits."""
+    sizes = (
+        tracks.groupby("lineage")["detections"]
+        .agg(["size", "sum"])
+        .sort_values(["size", "sum"], ascending=False)
+    )
+    count = np.clip((sizes["size"].cumsum() <= most_tracks).sum(), 1, most_lineages)
+    return tracks[tracks["lineage"].isin(sizes.index[:count])]
+
+
+@dataclass(frozen=True)
+class Corrections:
+    """By row number: the `parents` that detections must have (-1 for none), and links that are `cut`."""
+
+    parents: Mapping[int, int] = field(default_factory=dict)
+    cut: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def joined(self) -> list[tuple[int, int]]:
+        return [(earlier, later) for later, earlier in self.parents.items() if earlier != NONE]
+
+
+def correct_links(linked: pd.DataFrame, corrections: Corrections) -> pd.DataFrame:
+    """Return the tracker's detections with the corrections made, and the column `edited`.
+
+    A detection that is joined to any later one has no others, so that a join never makes a division.
+    """
+    edited = np.zeros(len(linked), bool)
+    if not corrections.parents and not corrections.cut:
+        return linked.assign(edited=edited)
+    automatic = parent_rows(linked)
+    parent = np.where(np.isin(automatic, [earlier for earlier, _ in corrections.joined]), NONE, automatic)
+    for earlier, later in corrections.cut:
+        if parent[later] in (earlier, NONE):
+            parent[later], edited[later] = NONE, True
+    for later, earlier in corrections.parents.items():
+        parent[later], edited[later] = earlier, True
+    ends = count_children(parent) == 0
+    confidence = linked["link_confidence"].to_numpy()
+    return number_tracks(
+        linked.assign(
+            parent=np.where(parent == NONE, NONE, linked["id"].to_numpy()[parent]),
+            rejected=linked["rejected"].to_numpy() & ends & (parent == NONE),
+            died=linked["died"].to_numpy() & ends,
+            link_confidence=np.select([edited, parent != automatic], [1.0, 0.0], confidence),
+            edited=edited,
+        )
+    )
+
+
+def doubtful_rows(linked: pd.DataFrame) -> Integers:
+    """Return the row numbers of detections whose link to the past is in doubt, the most doubtful first."""
+    confidence = linked["link_confidence"].to_numpy()
+    rows = np.flatnonzero(confidence < DOUBTFUL)
+    return rows[np.argsort(confidence[rows], kind="stable")]

@@ -7,9 +7,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import NullFormatter
 
 from napari_flyqma.lineage import CycleTrend, tree_places, undivided_share
-from napari_flyqma.lineage.censoring import is_timed
-from napari_flyqma.lineage.tracks import mother_rows
-from napari_flyqma.lineage.trees import ORIGIN_KEY
+from napari_flyqma.lineage.cycles import is_timed
+from napari_flyqma.lineage.tracks import ORIGIN_KEY, mother_rows
 from napari_flyqma.model.schemes import Scheme
 from napari_flyqma.plots.groups import SMALL, genotype_legend, ink, legend_above, say, show_percent
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from napari_flyqma.model.progress import Progress, silent
 from napari_flyqma.plugin.layers.channels import LayerData, channel_layers
-from napari_flyqma.simulation.movie_rendering import render_movie
+from napari_flyqma.simulation.movie import render_movie
 from napari_flyqma.simulation.rendering import render_disc
 from napari_flyqma.simulation.settings import DiscSettings
 from napari_flyqma.study.recipe import Recipe

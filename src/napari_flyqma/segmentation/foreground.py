@@ -5,11 +5,12 @@ Lengths are voxels at the working scale, where a typical nucleus is `WORKING_DIA
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
-from napari_flyqma.model.arrays import Booleans, Floats
+from napari_flyqma.model.arrays import Booleans, Floats, Integers
 from napari_flyqma.segmentation.filters import blur, dilate, erode, resize
-from napari_flyqma.segmentation.hollows import find_holes
+from napari_flyqma.segmentation.watershed import SIZE, misfit, moments
 
 WORKING_DIAMETER = 14.0
 _SMOOTHING = 0.9
@@ -36,6 +37,14 @@ _NOISE_TO_SHARPEN = 0.015
 # Statistics look at one pixel in so many along each axis.
 _SAMPLE = 3
 _TYPICAL_LIGHT = 0.6
+
+# In pixels of a plane at the working scale. The smallest holes are filled unasked.
+_PINHOLE = 20
+_LARGEST_NUCLEOLUS = 600
+# A hole and its walls are one nucleus if they are this like an ellipse. Three round a gap score over 0.06.
+_ELLIPTICAL = 0.025
+# The walls must fit ellipses this much worse on their own.
+_IMPROVEMENT = 2.0
 
 
 @dataclass(frozen=True)
@@ -100,3 +109,53 @@ def _typical_brightness(signal: Floats) -> float:
     levels = np.sort(np.maximum(signal[:, ::_SAMPLE, ::_SAMPLE], 0), axis=None)
     light = np.cumsum(levels, dtype=float)
     return float(levels[np.searchsorted(light, light[-1] * _TYPICAL_LIGHT)])
+
+
+def find_holes(mask: Booleans) -> tuple[Booleans, Booleans]:
+    """Return the pinholes in each plane of a (Z, Y, X) mask, and the larger holes that may be nucleoli."""
+    kinds = np.zeros(mask.shape, np.uint8)
+    for plane, kind in zip(mask, kinds, strict=True):
+        outlines, nesting = cv2.findContours(plane.view(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_NONE)
+        for index in np.flatnonzero(nesting[0, :, 3] >= 0) if outlines else ():
+            # Pick's theorem, since an outline runs through the pixels round its hole.
+            area = cv2.contourArea(outlines[index]) - len(outlines[index]) / 2 + 1
+            if area < _LARGEST_NUCLEOLUS:
+                cv2.fillPoly(kind, [outlines[index]], 1 if area < _PINHOLE else 2)
+    return (kinds == 1) & ~mask, (kinds == 2) & ~mask
+
+
+def fill_nucleoli(labels: Integers, sums: Floats, holes: Booleans, level: Floats) -> Integers:
+    """Join each hole with the regions round it, if together they are an ellipsoid.
+
+    The hole is drawn into the (Z, Y, X) `labels` and added to their `sums`, in place. Returns the region
+    that each region has become part of.
+    """
+    region = np.arange(len(sums))
+    if not holes.any():
+        return region
+    from scipy import ndimage
+
+    nucleoli, count = ndimage.label(holes)
+    inside = np.flatnonzero(holes)
+    numbers = nucleoli.ravel()[inside].astype(np.intp)
+    width = labels.shape[2]
+    # A hole never reaches the edge of its plane, so its pixels have all four neighbours.
+    walls = labels.ravel()[inside + np.array([[-1], [1], [-width], [width]])]
+    nucleolus, wall = np.divmod(np.unique((numbers * len(sums) + walls)[walls > 0]), len(sums))
+    dimensions = 2 if len(labels) == 1 else 3
+    own = moments(nucleoli, count, level)
+    whole = own.copy()
+    np.add.at(whole, nucleolus, sums[wall])
+    together = np.r_[np.inf, misfit(whole[1:], dimensions)]
+    apart = np.bincount(nucleolus, misfit(sums[wall], dimensions) * sums[wall, SIZE], count + 1)
+    fitting = (together < _ELLIPTICAL) & (_IMPROVEMENT * together * (whole - own)[:, SIZE].clip(1) < apart)
+    owner = np.zeros(count + 1, labels.dtype)
+    taken = np.zeros(len(sums), bool)
+    for number in np.flatnonzero(fitting):
+        parts = wall[slice(*np.searchsorted(nucleolus, [number, number + 1]))]
+        if not taken[parts].any():
+            sums[parts] = 0
+            sums[parts[0]], region[parts], owner[number] = whole[number], parts[0], parts[0]
+            taken[parts] = True
+    labels[holes] = owner[numbers]
+    return region

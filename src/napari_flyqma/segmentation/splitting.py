@@ -5,8 +5,7 @@ import numpy as np
 
 from napari_flyqma.model.arrays import Booleans, Floats, Integers
 from napari_flyqma.model.errors import InputError
-from napari_flyqma.segmentation.basins import SIZE
-from napari_flyqma.segmentation.merging import misfit
+from napari_flyqma.segmentation.watershed import SIZE, misfit
 
 _SMALLEST_PART = 0.15
 _CRUMB = 0.02

@@ -11,7 +11,7 @@ from napari_flyqma.model.progress import Progress, silent
 from napari_flyqma.model.regions import Furrow
 from napari_flyqma.model.roles import Roles
 from napari_flyqma.model.stack import Stack
-from napari_flyqma.simulation.fluorescence import marker_columns
+from napari_flyqma.simulation.growth import marker_columns
 from napari_flyqma.simulation.optics import (
     CEILING,
     NUCLEUS_MICROMETRES,

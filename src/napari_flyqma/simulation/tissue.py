@@ -6,14 +6,15 @@ from scipy.spatial import KDTree
 
 from napari_flyqma.model.arrays import Floats, Integers
 from napari_flyqma.model.regions import Furrow
-from napari_flyqma.simulation.fluorescence import (
+from napari_flyqma.simulation.growth import (
     MARKER_A_COPY,
     MARKER_WITHOUT_COPIES,
     STAIN,
+    grow_culture,
     marker_columns,
     marker_copies,
+    relax,
 )
-from napari_flyqma.simulation.growth import grow_culture, relax
 from napari_flyqma.simulation.settings import CultureSettings, DiscSettings, MosaicSettings
 
 #: The distance between neighbours, in nuclear diameters.

@@ -5,12 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_flyqma.model.arrays import Floats, Integers
-from napari_flyqma.tracking.field import Field
-from napari_flyqma.tracking.fitting import Regression, regress, student, student_variance
-from napari_flyqma.tracking.hypotheses import Beliefs, Hypotheses
-from napari_flyqma.tracking.movie import ANAPHASE, STATES, UNKNOWN, Movie, Trait
-from napari_flyqma.tracking.paths import Paths
-from napari_flyqma.tracking.surprises import fit_tails, fit_variances
+from napari_flyqma.tracking.hypotheses import Beliefs, Hypotheses, Paths
+from napari_flyqma.tracking.movie import ANAPHASE, STATES, UNKNOWN, FieldOfView, Movie, Trait
+from napari_flyqma.tracking.residuals import (
+    Regression,
+    fit_tails,
+    fit_variances,
+    regress,
+    student,
+    student_variance,
+)
 
 # The share of measurements that say nothing, as when two nuclei are segmented as one.
 _UNRELATED = 0.02
@@ -26,7 +30,7 @@ class TraitModel:
     common: Floats
     history: Floats
     change: Regression
-    unsteadiness: Floats
+    change_variance: Floats
     tails: float
     inheritance: Regression
     inequality: float
@@ -36,8 +40,8 @@ class TraitModel:
         features = _change_features(self.history, moves.source, elapsed)
         change = self.values[moves.target] - self.values[moves.source]
         square = (change - features @ self.change.coefficients) ** 2
-        density = student(square, self.unsteadiness[moves.source] * elapsed, tails=self.tails)
-        return _hedge(density / self.common[moves.target])
+        density = student(square, self.change_variance[moves.source] * elapsed, tails=self.tails)
+        return _allow_outliers(density / self.common[moves.target])
 
     def division_odds(self, movie: Movie, divisions: Hypotheses) -> Floats:
         growth = self.change.coefficients[0]
@@ -45,7 +49,7 @@ class TraitModel:
         features = _change_features(self.history, divisions.source, np.ones(len(divisions)))
         density = self.inheritance.density(features, inherited, 1 + late / 2)
         density *= student(difference**2, self.inequality + late * self.change.variance)
-        return _hedge(density / self.common[divisions.target] / self.common[divisions.sister])
+        return _allow_outliers(density / self.common[divisions.target] / self.common[divisions.sister])
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,7 @@ class Appearance:
         return odds
 
 
-def fit_appearance(movie: Movie, field: Field, beliefs: Beliefs, paths: Paths) -> Appearance:
+def fit_appearance(movie: Movie, field: FieldOfView, beliefs: Beliefs, paths: Paths) -> Appearance:
     """Learn from the probable moves and divisions."""
     divides = beliefs.hypotheses.divides
     moves, moved = beliefs.hypotheses[~divides], beliefs.probability[~divides]
@@ -94,7 +98,7 @@ def fit_appearance(movie: Movie, field: Field, beliefs: Beliefs, paths: Paths) -
 
 def _fit_trait(
     movie: Movie,
-    field: Field,
+    field: FieldOfView,
     trait: Trait,
     paths: Paths,
     moves: Hypotheses,
@@ -111,7 +115,7 @@ def _fit_trait(
     square = (values[moves.target] - values[moves.source] - features @ change.coefficients) ** 2
     known = np.isfinite(square)
     source, square, weights = moves.source[known], square[known] + _STEADIEST**2, moved[known]
-    unsteadiness = fit_variances(
+    change_variance = fit_variances(
         movie,
         field,
         paths,
@@ -121,7 +125,7 @@ def _fit_trait(
         change.variance,
         [np.nan_to_num(history[:, 0]), field.depth < field.spacing / 2],
     )
-    scale, tails = fit_tails(square / unsteadiness[source], weights, 1)
+    scale, tails = fit_tails(square / change_variance[source], weights, 1)
 
     inherited, difference, _ = _split(movie, values, divisions, change.coefficients[0])
     features = _change_features(history, divisions.source, np.ones(len(divisions)))
@@ -136,7 +140,7 @@ def _fit_trait(
         _density(values, change.variance),
         history,
         change,
-        unsteadiness * scale,
+        change_variance * scale,
         tails,
         inheritance,
         inequality,
@@ -170,5 +174,5 @@ def _density(values: Floats, blur: float) -> Floats:
     return common
 
 
-def _hedge(odds: Floats) -> Floats:
+def _allow_outliers(odds: Floats) -> Floats:
     return np.where(np.isnan(odds), 1.0, odds + _UNRELATED)

@@ -5,21 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_flyqma.model.arrays import Floats, Integers
-from napari_flyqma.model.jit import jit
-from napari_flyqma.tracking.field import NEIGHBOURS, Field
-from napari_flyqma.tracking.fitting import regress, squared
 from napari_flyqma.tracking.hypotheses import Beliefs, group_starts
-from napari_flyqma.tracking.movie import Movie
+from napari_flyqma.tracking.movie import FieldOfView, Movie
 from napari_flyqma.tracking.numbering import NONE
+from napari_flyqma.tracking.residuals import regress, squared
 
-# Neighbours are averaged in rings, by rank; the movie tells how much each ring says about a cell.
-_RINGS = np.array([0, 2, 6, NEIGHBOURS])
 # Frames whose cells miss their nearest successors by this share of the spacing may have jumped.
 _MISMATCH = 0.25
 # A jump is sought among the offsets from a few cells to many in the next frame, chosen on a small sample
 # and confirmed on a large one.
-_ANCHORS, _OFFSETS, _WITNESSES, _JURY = 4, 100, 40, 400
-_FEWEST_WITNESSES = 8
+_ANCHORS, _OFFSETS, _SAMPLE, _CHECK = 4, 100, 40, 400
+_FEWEST_TO_REGISTER = 8
 
 
 @dataclass(frozen=True)
@@ -62,7 +58,7 @@ class Flow:
         return movie.points.take(cells, axis=0) + shift, then
 
 
-def find_jumps(movie: Movie, field: Field) -> Flow:
+def register_frames(movie: Movie, field: FieldOfView) -> Flow:
     """Register frames between which the whole field moved too far for nearest neighbours to match."""
     starts = group_starts(movie.frame, len(movie.times))
     jumps = np.zeros((len(movie.times), movie.dimensions))
@@ -71,28 +67,28 @@ def find_jumps(movie: Movie, field: Field) -> Flow:
     def mismatch(cells: Integers, shifts: Floats) -> Floats:
         """The mean distance to the next frame's detections after each shift, as a share of the spacing."""
         places = (movie.points[cells] + shifts[:, None]).reshape(-1, movie.dimensions)
-        distance, _ = field.finder.nearest(places, np.tile(movie.frame[cells] + 1, len(shifts)), 1)
+        distance, _ = field.search.nearest(places, np.tile(movie.frame[cells] + 1, len(shifts)), 1)
         misses = np.minimum(distance.reshape(len(shifts), -1) / field.spacing[cells], 2 * _MISMATCH)
         mean: Floats = misses.mean(axis=1)
         return mean
 
-    for frame in np.flatnonzero(np.diff(starts)[:-1] >= _FEWEST_WITNESSES):
+    for frame in np.flatnonzero(np.diff(starts)[:-1] >= _FEWEST_TO_REGISTER):
         cells = starts[frame] + random.permutation(starts[frame + 1] - starts[frame])
-        witnesses, jury = cells[:_WITNESSES], cells[-_JURY:]
-        if mismatch(witnesses, jumps[:1])[0] <= _MISMATCH:
+        sample, check = cells[:_SAMPLE], cells[-_CHECK:]
+        if mismatch(sample, jumps[:1])[0] <= _MISMATCH:
             continue
-        anchors = witnesses[np.argsort(-field.depth[witnesses], kind="stable")[:_ANCHORS]]
-        _, found = field.finder.nearest(movie.points[anchors], movie.frame[anchors] + 1, _OFFSETS)
+        anchors = sample[np.argsort(-field.depth[sample], kind="stable")[:_ANCHORS]]
+        _, found = field.search.nearest(movie.points[anchors], movie.frame[anchors] + 1, _OFFSETS)
         shifts = (movie.points[found] - movie.points[anchors, None])[found != NONE]
-        best = shifts[np.argmin(mismatch(witnesses, shifts))]
-        unshifted, shifted = mismatch(jury, np.array([jumps[0], best]))
+        best = shifts[np.argmin(mismatch(sample, shifts))]
+        unshifted, shifted = mismatch(check, np.array([jumps[0], best]))
         # The best of many wrong shifts also fits a little better, by up to three standard errors.
-        if shifted < unshifted - 3 * _MISMATCH / 2 / np.sqrt(len(jury)):
+        if shifted < unshifted - 3 * _MISMATCH / 2 / np.sqrt(len(check)):
             jumps[frame + 1] = best
     return Flow.of(movie, jumps, np.zeros_like(movie.points), np.zeros_like(movie.points))
 
 
-def fit_flow(movie: Movie, field: Field, beliefs: Beliefs, last: Flow) -> Flow:
+def fit_flow(movie: Movie, field: FieldOfView, beliefs: Beliefs, last: Flow) -> Flow:
     """Learn the drift and flow from the probable steps between successive frames."""
     owner, later = beliefs.hypotheses.links()
     earlier = beliefs.hypotheses.source[owner]
@@ -112,7 +108,7 @@ def fit_flow(movie: Movie, field: Field, beliefs: Beliefs, last: Flow) -> Flow:
 
     leaving, left = _average(earlier, velocity, weights * np.where(moves, 1, 0.5), len(movie))
     arriving, arrived = _average(later, velocity, weights * moves, len(movie))
-    rings = ring_means(field, leaving, left)
+    rings = field.ring_means(leaving, left)
     fit = regress(
         rings.reshape(-1, rings.shape[-1]),
         leaving.ravel(),
@@ -121,14 +117,12 @@ def fit_flow(movie: Movie, field: Field, beliefs: Beliefs, last: Flow) -> Flow:
         prior_variance=float(squared(leaving).mean()) + 1e-30,
     )
     shares = np.maximum(fit.coefficients, 0)
-    after, before = (
-        np.tensordot(means, shares, 1) for means in (rings, ring_means(field, arriving, arrived))
-    )
+    after, before = (np.tensordot(means, shares, 1) for means in (rings, field.ring_means(arriving, arrived)))
     after += _carried_together(field, leaving - after, left)
     return Flow.of(movie, jumps, after, before)
 
 
-def _carried_together(field: Field, velocity: Floats, seen: Floats) -> Floats:
+def _carried_together(field: FieldOfView, velocity: Floats, seen: Floats) -> Floats:
     """Return the velocity that cells in contact share, which is the same whichever of them went where."""
     partner = field.neighbours[:, 0]
     contact, partners = field.contact * seen * seen[partner], velocity.take(partner, axis=0)
@@ -138,29 +132,7 @@ def _carried_together(field: Field, velocity: Floats, seen: Floats) -> Floats:
     return shared
 
 
-def ring_means(field: Field, values: Floats, weights: Floats) -> Floats:
-    """Average (N, D) values over each ring of each detection's neighbours, giving (N, D, rings)."""
-    return _ring_means(field.neighbours, np.ascontiguousarray(values), weights, _RINGS)
-
-
 def _average(groups: Integers, vectors: Floats, weights: Floats, size: int) -> tuple[Floats, Floats]:
     total = np.bincount(groups, weights, size).astype(float)
     sums = np.column_stack([np.bincount(groups, weights * axis, size) for axis in vectors.T])
     return sums / np.maximum(total, 1e-9)[:, None], total
-
-
-@jit
-def _ring_means(neighbours: Integers, values: Floats, weights: Floats, rings: Integers) -> Floats:
-    means = np.zeros((len(values), values.shape[1], len(rings) - 1))
-    for cell in range(len(values)):
-        for axis in range(values.shape[1]):
-            total, weight = 0.0, 0.1
-            for ring in range(len(rings) - 1):
-                # Each ring includes those within it, so that none is empty in a small colony.
-                for rank in range(rings[ring], rings[ring + 1]):
-                    other = neighbours[cell, rank]
-                    if other != NONE:
-                        total += weights[other] * values[other, axis]
-                        weight += weights[other]
-                means[cell, axis, ring] = total / weight
-    return means

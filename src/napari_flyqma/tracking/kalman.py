@@ -10,19 +10,19 @@ import numpy as np
 
 from napari_flyqma.model.arrays import Floats, Integers
 from napari_flyqma.model.jit import jit
-from napari_flyqma.tracking.fitting import squared, thin
 from napari_flyqma.tracking.numbering import NONE
+from napari_flyqma.tracking.residuals import squared, subsample
 
 _LAGS = 5
 # At least this share of a step is never foreseen.
-_LEAST_WANDER = 0.05
+_LEAST_DIFFUSION = 0.05
 
 
 class Dynamics(NamedTuple):
     """Variances along one axis in one frame, and the share of its velocity that a cell keeps."""
 
     error: float
-    wander: float
+    diffusion: float
     speed: float
     persistence: float
 
@@ -34,7 +34,7 @@ def fit_dynamics(steps: Floats, previous: Integers) -> Dynamics:
     """
     lengths = np.sqrt(squared(steps))
     known = np.flatnonzero(lengths > 0)
-    known = known[thin(len(known))]
+    known = known[subsample(len(known))]
     if not len(known):
         return Dynamics(0.0, 1.0, 0.0, 0.0)
     cap = 2.5 * np.median(lengths[known])
@@ -51,13 +51,13 @@ def fit_dynamics(steps: Floats, previous: Integers) -> Dynamics:
         correlations[lag] = np.vdot(steps[later], steps[earlier]) / power / (len(later) + 10)
 
     # At lag k the correlation is speed * persistence**k, less the error at lag 1.
-    persistence, speed = (grid.ravel() for grid in np.mgrid[0:0.99:50j, 0 : 1 - _LEAST_WANDER : 96j])
+    persistence, speed = (grid.ravel() for grid in np.mgrid[0:0.99:50j, 0 : 1 - _LEAST_DIFFUSION : 96j])
     expected = speed[:, None] * persistence[:, None] ** np.arange(1, _LAGS + 1)
-    error = np.clip(expected[:, 0] - correlations[0], 0, np.maximum(1 - _LEAST_WANDER - speed, 0) / 2)
+    error = np.clip(expected[:, 0] - correlations[0], 0, np.maximum(1 - _LEAST_DIFFUSION - speed, 0) / 2)
     expected[:, 0] -= error
     best = np.argmin((expected - correlations) ** 2 @ (1.0 / np.arange(1, _LAGS + 1) ** 2))
-    wander = 1 - speed[best] - 2 * error[best]
-    return Dynamics(float(error[best]), float(wander), float(speed[best]), float(persistence[best]))
+    diffusion = 1 - speed[best] - 2 * error[best]
+    return Dynamics(float(error[best]), float(diffusion), float(speed[best]), float(persistence[best]))
 
 
 def fresh_states(dynamics: Dynamics, count: int, dimensions: int) -> Floats:
@@ -68,14 +68,14 @@ def fresh_states(dynamics: Dynamics, count: int, dimensions: int) -> Floats:
 @jit
 def _forecast(dynamics: Dynamics, pp: float, pv: float, vv: float, time: float) -> tuple[float, ...]:
     """Return how far a velocity carries, how much of it is left, and the covariances after `time`."""
-    _, wander, speed, persistence = dynamics
+    _, diffusion, speed, persistence = dynamics
     left = persistence if time == 1 else persistence**time
     reach = (1 - left) / (1 - persistence)
     roam = (time * (1 + persistence) - 2 * persistence * reach) / (1 - persistence) - reach**2
     return (
         reach,
         left,
-        pp + 2 * reach * pv + reach**2 * vv + wander * time + speed * max(roam, 0.0),
+        pp + 2 * reach * pv + reach**2 * vv + diffusion * time + speed * max(roam, 0.0),
         left * (pv + reach * vv) + speed * reach * max(persistence - left, 0.0),
         left**2 * vv + speed * (1 - left**2),
     )
@@ -114,9 +114,9 @@ def update(
         variance = pp + dynamics.error
         for axis in range(dimensions):
             velocity = states[row, 3 + dimensions + axis]
-            surprise = steps[index, axis] - states[row, 3 + axis] - reach * velocity
-            updated[index, 3 + axis] = -dynamics.error / variance * surprise
-            updated[index, 3 + dimensions + axis] = left * velocity + pv / variance * surprise
+            residual = steps[index, axis] - states[row, 3 + axis] - reach * velocity
+            updated[index, 3 + axis] = -dynamics.error / variance * residual
+            updated[index, 3 + dimensions + axis] = left * velocity + pv / variance * residual
         updated[index, 0] = pp * dynamics.error / variance
         updated[index, 1] = pv * dynamics.error / variance
         updated[index, 2] = vv - pv**2 / variance

@@ -1,4 +1,4 @@
-"""From beliefs to one consistent set of links."""
+"""From the probabilities of links to one consistent set of them, without fragments of nuclei."""
 
 from dataclasses import dataclass
 
@@ -7,14 +7,20 @@ import numpy as np
 from napari_flyqma.model.arrays import Booleans, Floats, Integers
 from napari_flyqma.model.progress import Progress
 from napari_flyqma.tracking import paper
-from napari_flyqma.tracking.edits import Edits
-from napari_flyqma.tracking.fragments import find_fragments
-from napari_flyqma.tracking.hypotheses import Beliefs
-from napari_flyqma.tracking.movie import APOPTOSIS
-from napari_flyqma.tracking.numbering import NONE, climb, count_children
-from napari_flyqma.tracking.program import Scores, choose
-from napari_flyqma.tracking.scoring import Model
+from napari_flyqma.tracking.hypotheses import Beliefs, Edits
+from napari_flyqma.tracking.integer_program import Scores, choose
+from napari_flyqma.tracking.likelihood import Model
+from napari_flyqma.tracking.movie import ANAPHASE, APOPTOSIS, METAPHASE
+from napari_flyqma.tracking.numbering import NONE, count_children, find_roots
+from napari_flyqma.tracking.residuals import squared
 from napari_flyqma.tracking.settings import TrackingSettings
+
+# From before a fragment appears until it is gone takes less than this share of the usual cell cycle.
+_BRIEF = 0.1
+# It ends no more than this many times as far from its sister as it began, who is among its nearest few.
+_PARTED, _NEAREST = 1.5, 2
+# Fragments of fragments are found to this depth.
+_PASSES = 3
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,7 @@ def link(
     else:
         parent, scores = np.full(len(movie), NONE), _expected_scores(beliefs)
     chosen, false, proven = choose(scores, edits, settings.time_limit, progress)
-    rejected = np.isin(climb(parent, 0)[0], scores.first[false])
+    rejected = np.isin(find_roots(parent, 0)[0], scores.first[false])
     parent[rejected] = NONE
     owner, later = chosen.links()
     parent[later] = chosen.source[owner]
@@ -75,3 +81,41 @@ def _expected_scores(beliefs: Beliefs) -> Scores:
     # Being false gets the same links right as starting and ending at once; the likelier of the two wins.
     tie_break = np.where(beliefs.false > np.minimum(beliefs.start, beliefs.end) + 0.01, 1e-3, -1.0)
     return Scores(hypotheses, pasts + beliefs.probability, cells, cells, start, end, start + end + tie_break)
+
+
+def find_fragments(model: Model, parent: Integers, edits: Edits) -> Booleans:
+    """Tell which detections belong to a daughter that soon vanishes, as her sister steps towards her."""
+    fragment = np.zeros(len(parent), bool)
+    for _ in range(_PASSES):
+        found = _find_once(model, np.where(fragment, NONE, parent), edits)
+        if not found.any():
+            break
+        fragment |= found
+    return fragment
+
+
+def _find_once(model: Model, parent: Integers, edits: Edits) -> Booleans:
+    movie, rates = model.movie, model.rates
+    children = count_children(parent)
+    born = (parent != NONE) & (children[parent] == 2)
+    since, _ = find_roots(np.where(born, NONE, parent), 0)
+    edited = np.bincount(since, edits.parent != NONE, len(parent))[since] > 0
+    last = np.flatnonzero((children == 0) & born[since] & ~edited & ~rates.at_border)
+    last = last[movie.elapsed(parent[since[last]], last) + 1 < _BRIEF * rates.cycle]
+
+    near = model.field.neighbours[last, :_NEAREST]
+    is_sister = (near != NONE) & (parent[since[near]] == parent[since[last], None]) & (children[near] > 0)
+    row, rank = np.nonzero(is_sister)
+    last, sister = last[row], near[row, rank]
+    first, second = since[last], since[sister]
+    at_birth, at_end = (
+        squared(movie.points[one] - movie.points[other]) for one, other in ((first, second), (last, sister))
+    )
+    in_mitosis = (movie.state[parent[first]] == METAPHASE) & (movie.state[[first, second]] == ANAPHASE).all(
+        axis=0
+    )
+    following = np.empty(len(parent), np.int64)
+    following[parent[parent != NONE]] = np.flatnonzero(parent != NONE)
+    step = model.motion.flow.own_step(movie, sister, following[sister])
+    rejoins = np.einsum("ij,ij->i", step, movie.points[last] - movie.points[sister]) > 0
+    return np.isin(since, first[(at_end <= _PARTED**2 * at_birth) & rejoins & ~in_mitosis])

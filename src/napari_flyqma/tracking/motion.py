@@ -1,4 +1,4 @@
-"""Where a cell is expected next, and how surely."""
+"""Where a cell is expected next and how surely, and where its daughters are if it divides."""
 
 from dataclasses import dataclass
 
@@ -6,20 +6,34 @@ import numpy as np
 
 from napari_flyqma.model.arrays import Booleans, Floats, Integers
 from napari_flyqma.tracking import kalman
-from napari_flyqma.tracking.field import Field
-from napari_flyqma.tracking.fitting import regress, squared, student_variance, thin
 from napari_flyqma.tracking.flow import Flow
-from napari_flyqma.tracking.hypotheses import Beliefs
-from napari_flyqma.tracking.movie import Movie
+from napari_flyqma.tracking.hypotheses import Beliefs, Hypotheses, Paths
+from napari_flyqma.tracking.movie import FieldOfView, Movie, ball_volume
 from napari_flyqma.tracking.numbering import NONE
-from napari_flyqma.tracking.paths import Paths
-from napari_flyqma.tracking.surprises import fit_tails, fit_variances
+from napari_flyqma.tracking.residuals import (
+    Regression,
+    fit_tails,
+    fit_variances,
+    regress,
+    squared,
+    student_variance,
+    subsample,
+)
 
 # Steps below this share of the spacing are all alike, which matters where cells stand perfectly still.
 _STILL = 0.01
 
 # The variance along one axis can be this many times that along another: z often has other units.
 _MOST_ANISOTROPY = 50.0
+
+# Before any division is seen, daughters are taken to part by this share of the spacing, give or take half.
+_SEPARATION, _SEPARATION_VARIANCE = 0.6, 0.5**2
+# Unequal daughters put their midpoint off by about this share of the distance between them.
+_ASYMMETRY = 0.15
+# Distances below this share of the usual one are all alike.
+_TOUCHING = 0.3
+# A prediction from very few divisions is held within these, in a field that is 1 across.
+_LOG_DISTANCES = (-30.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -32,11 +46,11 @@ class Motion:
         Makes steps equally long in all directions, and keeps volumes.
     states : (N, 3 + 2D) float
         The Kalman state of each detection on its most probable path.
-    restlessness : (N,) float
+    step_variance : (N,) float
         The variance of a step there, by which the filter's variances are multiplied.
-    freedom : (N,) float
+    independence : (N,) float
         The share of its own velocity that a cell keeps: one that lies on another goes where both go.
-    recoil, newborn : float
+    birth_momentum, birth_variance : float
         The share of its first step that a daughter repeats, and how much its variance is raised.
     """
 
@@ -44,11 +58,11 @@ class Motion:
     whitening: Floats
     dynamics: kalman.Dynamics
     states: Floats
-    restlessness: Floats
-    freedom: Floats
+    step_variance: Floats
+    independence: Floats
     tails: float
-    recoil: float
-    newborn: float
+    birth_momentum: float
+    birth_variance: float
 
     def step(self, movie: Movie, earlier: Integers, later: Integers) -> Floats:
         """Return the (M, D) steps that cells make by themselves, whitened."""
@@ -61,17 +75,17 @@ class Motion:
         states = kalman.fresh_states(self.dynamics, len(at), movie.dimensions)
         moved = np.where(born, NONE, origin)
         kalman.update(self.dynamics, self.states, moved, steps, movie.elapsed(linked, at), states)
-        _give_birth(states, born, steps, self.recoil, self.newborn)
+        _give_birth(states, born, steps, self.birth_momentum, self.birth_variance)
         return states
 
 
-def fit_motion(movie: Movie, field: Field, flow: Flow, beliefs: Beliefs, paths: Paths) -> Motion:
+def fit_motion(movie: Movie, field: FieldOfView, flow: Flow, beliefs: Beliefs, paths: Paths) -> Motion:
     """Learn the motion from the probable moves."""
     dimensions, size, spacing = movie.dimensions, len(movie), field.usual_spacing
     moving = ~beliefs.hypotheses.divides
     moves, weights = beliefs.hypotheses[moving], beliefs.probability[moving]
     steps = flow.own_step(movie, moves.source, moves.target)
-    whitening = _fit_whitening(steps[thin(len(steps))], weights[thin(len(steps))])
+    whitening = _fit_whitening(steps[subsample(len(steps))], weights[subsample(len(steps))])
     steps = steps @ whitening
 
     origin = np.where(paths.parent == NONE, np.arange(size), paths.parent)
@@ -84,7 +98,7 @@ def fit_motion(movie: Movie, field: Field, flow: Flow, beliefs: Beliefs, paths: 
 
     young = paths.born[moves.source]
     first, second = arrivals[moves.source[young]], steps[young]
-    recoil = regress(
+    birth_momentum = regress(
         first.reshape(-1, 1),
         second.ravel(),
         np.repeat(weights[young], dimensions),
@@ -92,38 +106,50 @@ def fit_motion(movie: Movie, field: Field, flow: Flow, beliefs: Beliefs, paths: 
         prior_variance=(0.1 * spacing) ** 2,
     ).coefficients[0]
     states = kalman.fresh_states(dynamics, size, dimensions)
-    _give_birth(states, paths.born, arrivals, recoil, 0.0)
+    _give_birth(states, paths.born, arrivals, birth_momentum, 0.0)
     kalman.update(dynamics, states, paths.previous, arrivals, elapsed, states)
 
     expected, variance = kalman.predict(
         dynamics, states, moves.source, movie.elapsed(moves.source, moves.target)
     )
-    freedom = 1 - field.contact
-    surprise = squared(steps - freedom[moves.source, None] * expected) / variance + (_STILL * spacing) ** 2
+    independence = 1 - field.contact
+    residual = (
+        squared(steps - independence[moves.source, None] * expected) / variance + (_STILL * spacing) ** 2
+    )
     age = movie.elapsed(paths.since, np.arange(size))
-    clues = [
+    covariates = [
         np.log(field.spacing),
         field.contact,
         np.log(squared(flow.after) + (0.1 * spacing) ** 2),
         (paths.born[paths.since] & ~paths.born) / (1 + age),
     ]
-    restlessness = fit_variances(
-        movie, field, paths, moves.source, surprise, weights, (spacing / 4) ** 2, clues
+    step_variance = fit_variances(
+        movie, field, paths, moves.source, residual, weights, (spacing / 4) ** 2, covariates
     )
-    surprise /= restlessness[moves.source]
-    scale, tails = fit_tails(surprise, weights, dimensions)
-    newborn = max(
-        student_variance(surprise[young], weights[young], 2 * scale, dimensions, tails) / scale - 1, 0
+    residual /= step_variance[moves.source]
+    scale, tails = fit_tails(residual, weights, dimensions)
+    birth_variance = max(
+        student_variance(residual[young], weights[young], 2 * scale, dimensions, tails) / scale - 1, 0
     )
-    states[paths.born, 0] += newborn
+    states[paths.born, 0] += birth_variance
     return Motion(
-        flow, whitening, dynamics, states, restlessness * scale, freedom, tails, float(recoil), newborn
+        flow,
+        whitening,
+        dynamics,
+        states,
+        step_variance * scale,
+        independence,
+        tails,
+        float(birth_momentum),
+        birth_variance,
     )
 
 
-def _give_birth(states: Floats, born: Booleans, steps: Floats, recoil: float, newborn: float) -> None:
-    states[born, 0] += newborn
-    states[born, 3 : 3 + steps.shape[1]] = recoil * steps[born]
+def _give_birth(
+    states: Floats, born: Booleans, steps: Floats, birth_momentum: float, birth_variance: float
+) -> None:
+    states[born, 0] += birth_variance
+    states[born, 3 : 3 + steps.shape[1]] = birth_momentum * steps[born]
 
 
 def _fit_whitening(steps: Floats, weights: Floats) -> Floats:
@@ -132,9 +158,75 @@ def _fit_whitening(steps: Floats, weights: Floats) -> Floats:
     if not square.any():
         return np.eye(dimensions)
     usual = np.median(square[square > 0])
-    trust = weights / (square + 2 * usual)
+    robust = weights / (square + 2 * usual)
     # Ten isotropic steps are added, so that a few real ones cannot set a direction.
-    variances, axes = np.linalg.eigh((steps.T * trust) @ steps + 10 / 3 / dimensions * np.eye(dimensions))
+    variances, axes = np.linalg.eigh((steps.T * robust) @ steps + 10 / 3 / dimensions * np.eye(dimensions))
     variances = np.maximum(variances, variances.max() / _MOST_ANISOTROPY)
     whitening: Floats = axes * np.sqrt(np.exp(np.log(variances).mean()) / variances) @ axes.T
     return whitening
+
+
+@dataclass(frozen=True)
+class Separation:
+    """The log distance between daughters given (N, K) `features` of the mother, and the factor on the
+    variance of their midpoint.
+    """
+
+    features: Floats
+    distance: Regression
+    midpoint_scale: float
+
+    def density(self, movie: Movie, divisions: Hypotheses, apart: Floats) -> Floats:
+        """Return the density of two daughters, in either order, at a distance `apart`."""
+        features, late = _with_delay(movie, self.features, divisions)
+        usual = np.exp(np.clip(features @ self.distance.coefficients, *_LOG_DISTANCES))
+        apart = np.maximum(apart, _TOUCHING * usual)
+        shell = movie.dimensions * ball_volume(movie.dimensions) * apart**movie.dimensions
+        return 2 * self.distance.density(features, np.log(apart), 1 + late / 2) / shell
+
+    def midpoint_variance(self, variance: Floats, apart: Floats) -> Floats:
+        """Return the variance of the midpoint, given that of a move."""
+        return self.midpoint_scale * (variance + (_ASYMMETRY * apart) ** 2)
+
+
+def division_geometry(movie: Movie, motion: Motion, divisions: Hypotheses) -> tuple[Floats, Floats, Floats]:
+    """Return the (H, D) step to the daughters' midpoint, the time it takes, and how far apart they are."""
+    first, second = (
+        motion.step(movie, divisions.source, cell) for cell in (divisions.target, divisions.sister)
+    )
+    elapsed = movie.elapsed(divisions.source, np.array([divisions.target, divisions.sister])).mean(axis=0)
+    return (first + second) / 2, elapsed, np.sqrt(squared(first - second))
+
+
+def fit_separation(movie: Movie, field: FieldOfView, motion: Motion, beliefs: Beliefs) -> Separation:
+    """Learn from the probable divisions."""
+    divides = beliefs.hypotheses.divides
+    divisions, weights = beliefs.hypotheses[divides], beliefs.probability[divides]
+    midpoint, elapsed, apart = division_geometry(movie, motion, divisions)
+    usual = field.usual_spacing
+    sizes = [
+        np.nan_to_num(trait.values - np.nanmean(trait.values)) for trait in movie.traits if trait.is_size
+    ]
+    features = np.column_stack([np.ones(len(movie)), np.log(field.spacing / usual), *sizes])
+    distance = regress(
+        _with_delay(movie, features, divisions)[0],
+        np.log(np.maximum(apart, 0.02 * usual)),
+        weights,
+        [np.log(_SEPARATION * usual), 0.3, *[0.3] * len(sizes), 0.1],
+        _SEPARATION_VARIANCE,
+    )
+    expected, variance = kalman.predict(motion.dynamics, motion.states, divisions.source, elapsed)
+    variance = Separation(features, distance, 1.0).midpoint_variance(
+        variance * motion.step_variance[divisions.source], apart
+    )
+    residual = squared(midpoint - expected) / variance
+    return Separation(
+        features, distance, student_variance(residual, weights, 1.0, movie.dimensions, motion.tails)
+    )
+
+
+def _with_delay(movie: Movie, features: Floats, divisions: Hypotheses) -> tuple[Floats, Floats]:
+    """Add the time for which the daughters went unseen, in which they parted further."""
+    elapsed = movie.elapsed(divisions.source, np.array([divisions.target, divisions.sister]))
+    late = np.log(np.maximum(elapsed, 1)).sum(axis=0)
+    return np.column_stack([features.take(divisions.source, axis=0), late]), late

@@ -1,14 +1,19 @@
-"""Detections as the tracker sees them: checked, in order of time, and free of units."""
+"""Detections as the tracker sees them, in order of time and free of units, and their field of view."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import ConvexHull, KDTree
 
 from napari_flyqma.model.arrays import Floats, Integers
 from napari_flyqma.model.columns import check_positions, find_column, numbers
 from napari_flyqma.model.errors import InputError
+from napari_flyqma.model.jit import jit
+from napari_flyqma.tracking.numbering import NONE
 
 STATES = ("interphase", "prometaphase", "metaphase", "anaphase", "apoptosis", "unknown")
 INTERPHASE, PROMETAPHASE, METAPHASE, ANAPHASE, APOPTOSIS, UNKNOWN = range(len(STATES))
@@ -16,7 +21,17 @@ INTERPHASE, PROMETAPHASE, METAPHASE, ANAPHASE, APOPTOSIS, UNKNOWN = range(len(ST
 # Dim intensities are mostly noise, so their logarithm is softened below this share of the mean.
 _DIM = 0.25
 # With this many cells in a frame, their mean brightness shows how the lamp flickers and the dye bleaches.
-_CROWD = 30
+_CELLS_FOR_A_MEAN = 30
+
+NEIGHBOURS = 14
+_RINGS = np.array([0, 2, 6, NEIGHBOURS])
+# The neighbour whose distance measures how crowded a place is.
+_SPACING_RANK = 5
+# Frames lie this far apart along an extra axis of one tree; the field is 1 across.
+_FRAME_DISTANCE = 1000.0
+_MOST_FACES = 128
+# Cells this close, as a share of the spacing, are half in contact.
+_CONTACT = 0.15
 
 
 @dataclass(frozen=True)
@@ -123,7 +138,7 @@ def _size(sizes: Floats) -> Trait:
 def _intensity(levels: Floats, frame: Integers) -> Trait:
     known = np.isfinite(levels)
     counts, totals = np.bincount(frame, known), np.bincount(frame, np.where(known, np.abs(levels), 0))
-    if np.median(counts) >= _CROWD:
+    if np.median(counts) >= _CELLS_FOR_A_MEAN:
         mean = (totals / np.maximum(counts, 1))[frame]
     else:
         mean = np.full(len(levels), totals.sum() / max(counts.sum(), 1))
@@ -146,3 +161,116 @@ def _read_states(table: pd.DataFrame, name: str) -> Integers:
         states.append(state)
     known: Integers = np.array([*states, UNKNOWN])[codes]
     return known
+
+
+class NeighbourSearch:
+    """Finds the detections of a frame that are nearest to a place."""
+
+    def __init__(self, points: Floats, frame: Integers) -> None:
+        self._size = len(points)
+        self._tree = KDTree(
+            np.column_stack([frame * _FRAME_DISTANCE, points]), leafsize=16, balanced_tree=False
+        )
+
+    def nearest(self, places: Floats, frame: Integers, count: int) -> tuple[Floats, Integers]:
+        """Return (M, count) distances and detections; infinity and -1 where the frame has too few."""
+        distance, found = self._tree.query(
+            np.column_stack([frame * _FRAME_DISTANCE, places]),
+            list(range(1, count + 1)),
+            distance_upper_bound=_FRAME_DISTANCE / 2,
+        )
+        found[found == self._size] = NONE
+        return distance, found
+
+
+@dataclass(frozen=True)
+class FieldOfView:
+    """The surroundings of each of N detections.
+
+    Attributes
+    ----------
+    neighbours : (N, NEIGHBOURS) int
+        In the same frame, nearest first; -1 for none.
+    closest : (N,) float
+        The distance to the first of them.
+    spacing : (N,) float
+        The side of the square or cube that a cell has to itself there.
+    depth, outward : (N,) and (N, D) float
+        The distance to the border of all that the movie covers, and the direction to it.
+    """
+
+    search: NeighbourSearch
+    neighbours: Integers
+    closest: Floats
+    spacing: Floats
+    usual_spacing: float
+    depth: Floats
+    outward: Floats
+
+    @cached_property
+    def contact(self) -> Floats:
+        """From 0 to 1, how nearly each detection coincides with its first neighbour."""
+        contact: Floats = 1 / (1 + (self.closest / (_CONTACT * self.spacing)) ** 3)
+        return contact
+
+    def ring_means(self, values: Floats, weights: Floats) -> Floats:
+        """Average (N, D) values over each ring of each detection's neighbours, giving (N, D, rings)."""
+        return _ring_means(self.neighbours, np.ascontiguousarray(values), weights, _RINGS)
+
+
+def ball_volume(dimensions: int) -> float:
+    """Return the area of the unit disc, or the volume of the unit ball."""
+    return float(math.pi ** (dimensions / 2) / math.gamma(dimensions / 2 + 1))
+
+
+def measure_field(movie: Movie) -> FieldOfView:
+    """Measure the surroundings of every detection."""
+    search = NeighbourSearch(movie.points, movie.frame)
+    distance, found = search.nearest(movie.points, movie.frame, NEIGHBOURS + 1)
+    rows = np.arange(len(movie))
+    # Where detections coincide, the first one found need not be the detection itself.
+    neighbours = np.where(found[:, 1:] == rows[:, None], found[:, :1], found[:, 1:]).astype(np.int32)
+    crowd = np.minimum((neighbours != NONE).sum(axis=1), _SPACING_RANK)
+    radius = np.where(crowd > 0, distance[rows, crowd], 1.0)
+    spacing = radius * (ball_volume(movie.dimensions) / np.maximum(crowd, 1)) ** (1 / movie.dimensions)
+    usual = np.median(spacing[spacing > 0]) if spacing.any() else 1.0
+    return FieldOfView(
+        search,
+        neighbours,
+        distance[:, 1].copy(),
+        np.maximum(spacing, usual / 10),
+        float(usual),
+        *_border(movie.points),
+    )
+
+
+def _border(points: Floats) -> tuple[Floats, Floats]:
+    """Distance and direction to the convex hull."""
+    dimensions = points.shape[1]
+    # A speck at the centre gives the hull a volume when all points lie on a line or a plane.
+    speck = 1e-6 * np.vstack([np.eye(dimensions), -np.eye(dimensions)])
+    faces = ConvexHull(np.vstack([points, speck]), qhull_options="QJ").equations
+    faces = faces[:: math.ceil(len(faces) / _MOST_FACES)]
+    depth, nearest = np.full(len(points), np.inf), np.zeros(len(points), int)
+    for index, face in enumerate(faces):
+        distance = -(points @ face[:-1] + face[-1])
+        nearest[distance < depth] = index
+        np.minimum(depth, distance, out=depth)
+    return np.maximum(depth, 0), faces[nearest, :-1]
+
+
+@jit
+def _ring_means(neighbours: Integers, values: Floats, weights: Floats, rings: Integers) -> Floats:
+    means = np.zeros((len(values), values.shape[1], len(rings) - 1))
+    for cell in range(len(values)):
+        for axis in range(values.shape[1]):
+            total, weight = 0.0, 0.1
+            for ring in range(len(rings) - 1):
+                # Each ring includes those within it, so that none is empty in a small colony.
+                for rank in range(rings[ring], rings[ring + 1]):
+                    other = neighbours[cell, rank]
+                    if other != NONE:
+                        total += weights[other] * values[other, axis]
+                        weight += weights[other]
+                means[cell, axis, ring] = total / weight
+    return means

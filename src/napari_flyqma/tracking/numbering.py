@@ -65,8 +65,8 @@ def number_tracks(table: pd.DataFrame) -> pd.DataFrame:
         kept = ~table["rejected"].to_numpy(bool, na_value=False) | (parent != NONE) | (children > 0)
     founder = parent == NONE
     born = ~founder & (children[parent] > 1)
-    track_start, _ = climb(np.where(founder | born, NONE, parent), born)
-    root, generation = climb(parent, born)
+    track_start, _ = find_roots(np.where(founder | born, NONE, parent), born)
+    root, generation = find_roots(parent, born)
     in_time = np.argsort(numbers(table, "t"), kind="stable")
 
     def numbered(first: Integers) -> Integers:
@@ -84,7 +84,7 @@ def count_children(parent: Integers) -> Integers:
     return np.bincount(parent[parent != NONE], minlength=len(parent))
 
 
-def climb(parent: Integers, marks: np.typing.ArrayLike) -> tuple[Integers, Integers]:
+def find_roots(parent: Integers, marks: np.typing.ArrayLike) -> tuple[Integers, Integers]:
     """Return each row's root, and the sum of `marks` over the rows on the way there, the root's aside."""
     above = np.where(parent == NONE, np.arange(len(parent)), parent)
     total = np.where(parent == NONE, 0, marks).astype(np.int64)

@@ -3,13 +3,19 @@
 import numpy as np
 
 from napari_flyqma.model.arrays import Floats, Integers
-from napari_flyqma.tracking.edits import Edits
-from napari_flyqma.tracking.field import Field, Finder
-from napari_flyqma.tracking.fitting import squared
-from napari_flyqma.tracking.hypotheses import Beliefs, Hypotheses, pair_up
-from napari_flyqma.tracking.movie import ANAPHASE, APOPTOSIS, METAPHASE, UNKNOWN, Movie
-from napari_flyqma.tracking.numbering import NONE, climb
-from napari_flyqma.tracking.program import Scores
+from napari_flyqma.tracking.hypotheses import Beliefs, Edits, Hypotheses, pair_up
+from napari_flyqma.tracking.integer_program import Scores
+from napari_flyqma.tracking.movie import (
+    ANAPHASE,
+    APOPTOSIS,
+    METAPHASE,
+    UNKNOWN,
+    FieldOfView,
+    Movie,
+    NeighbourSearch,
+)
+from napari_flyqma.tracking.numbering import NONE, find_roots
+from napari_flyqma.tracking.residuals import squared
 
 MISS_RATE = 0.1
 # The supplement leaves its scales to the user. Here the lengths are shares of the spacing between cells.
@@ -46,9 +52,11 @@ def make_tracklets(movie: Movie, beliefs: Beliefs, edits: Edits) -> Integers:
     return previous
 
 
-def score_tracklets(movie: Movie, field: Field, previous: Integers, edits: Edits, max_gap: int) -> Scores:
+def score_tracklets(
+    movie: Movie, field: FieldOfView, previous: Integers, edits: Edits, max_gap: int
+) -> Scores:
     """Score the hypotheses of being false, starting, ending or dying, linking (S1) and branching (S2)."""
-    head, _ = climb(previous, 0)
+    head, _ = find_roots(previous, 0)
     length = np.bincount(head, minlength=len(movie))[head]
     last = np.setdiff1d(np.arange(len(movie)), previous)
     first = head[last]
@@ -82,11 +90,13 @@ def score_tracklets(movie: Movie, field: Field, previous: Integers, edits: Edits
     )
 
 
-def _within_bins(movie: Movie, field: Field, first: Integers, last: Integers, max_gap: int) -> Hypotheses:
+def _within_bins(
+    movie: Movie, field: FieldOfView, first: Integers, last: Integers, max_gap: int
+) -> Hypotheses:
     """Link each end to the starts that follow near it, and branch it into each pair of them."""
-    finder = Finder(movie.points[first], movie.frame[first])
+    search = NeighbourSearch(movie.points[first], movie.frame[first])
     searches = [
-        finder.nearest(movie.points[last], movie.frame[last] + gap + 1, _STARTS) for gap in range(max_gap + 1)
+        search.nearest(movie.points[last], movie.frame[last] + gap + 1, _STARTS) for gap in range(max_gap + 1)
     ]
     distance, found = (np.hstack(parts) for parts in zip(*searches, strict=True))
     end, rank = np.nonzero(distance <= _BIN * field.usual_spacing)

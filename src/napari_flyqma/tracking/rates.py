@@ -5,13 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_flyqma.model.arrays import Array, Booleans, Floats, Integers
-from napari_flyqma.tracking.field import Field
-from napari_flyqma.tracking.fitting import class_factors, fit_factors, quantile_classes
-from napari_flyqma.tracking.hypotheses import Beliefs, Hypotheses
+from napari_flyqma.tracking.hypotheses import Beliefs, Hypotheses, Paths
 from napari_flyqma.tracking.motion import Motion
-from napari_flyqma.tracking.movie import Movie
+from napari_flyqma.tracking.movie import FieldOfView, Movie
 from napari_flyqma.tracking.numbering import NONE
-from napari_flyqma.tracking.paths import Paths
+from napari_flyqma.tracking.residuals import class_factors, fit_factors, quantile_classes
 
 # Rates for each detection, until the movie tells otherwise.
 _DIVISION, _LOSS, _APPEARANCE, _FALSE, _MISS = 0.02, 0.005, 0.002, 0.005, 0.02
@@ -83,7 +81,13 @@ class Rates:
 
 
 def fit_rates(
-    movie: Movie, field: Field, motion: Motion, beliefs: Beliefs, paths: Paths, max_gap: int, learned: bool
+    movie: Movie,
+    field: FieldOfView,
+    motion: Motion,
+    beliefs: Beliefs,
+    paths: Paths,
+    max_gap: int,
+    learned: bool,
 ) -> Rates:
     """Fit the rates to expected counts, or give the priors if the beliefs are not yet `learned`."""
     size, hypotheses = len(movie), beliefs.hypotheses
@@ -97,7 +101,7 @@ def fit_rates(
     hidden = np.r_[np.cumsum(gaps[::-1])[::-1], 0]
     unseen, unseen_before = (hidden[np.minimum(frames, max_gap + 1)] for frames in (frames_left, movie.frame))
 
-    step = np.sqrt(np.median(motion.restlessness))
+    step = np.sqrt(np.median(motion.step_variance))
     drift = np.diff(motion.flow.drift, axis=0, prepend=0, append=motion.flow.drift[-1:])
     leaving, entering = (
         np.searchsorted(_DEPTHS, (field.depth - np.einsum("ij,ij->i", field.outward, shift)) / step)
@@ -106,8 +110,8 @@ def fit_rates(
             -motion.flow.before - drift.take(movie.frame, axis=0),
         )
     )
-    looks = [quantile_classes(trait.values) for trait in movie.traits]
-    looks += [movie.state]
+    appearance = [quantile_classes(trait.values) for trait in movie.traits]
+    appearance += [movie.state]
 
     def fit(events: Array, prior: Floats, classes: list[Integers]) -> Floats:
         return fit_factors(events if learned else prior, prior, classes)
@@ -116,17 +120,19 @@ def fit_rates(
         """Fit ends or starts, less those that the movie's own end or start explains."""
         prior = inside + _CROSSING[depth]
         exposed = otherwise < 0.5
-        return fit(events * exposed * prior / (prior + otherwise), prior * exposed + 1e-12, [depth, *looks])
+        return fit(
+            events * exposed * prior / (prior + otherwise), prior * exposed + 1e-12, [depth, *appearance]
+        )
 
     loss = fit_ends(beliefs.end, unseen, _LOSS * _LOSS_BY_STATE[movie.state], leaving)
     start = fit_ends(beliefs.start, unseen_before, np.full(size, _APPEARANCE), entering)
     crowding = quantile_classes(field.closest / field.spacing)
-    false = fit(beliefs.false, np.full(size, _FALSE), [crowding, *looks])
+    false = fit(beliefs.false, np.full(size, _FALSE), [crowding, *appearance])
 
     divided = np.bincount(hypotheses.source, beliefs.probability * hypotheses.divides, size)
     ages = _age_classes(movie, paths, paths.parent, np.arange(size), paths.born)
     prior = _DIVISION * _DIVISION_BY_STATE[movie.state] * (frames_left > 0) + 1e-12
-    division = fit(divided, prior, looks)
+    division = fit(divided, prior, appearance)
     cycle = min(float(np.log(2) / division.mean()), float(movie.times[-1]))
     maturity = np.clip((np.r_[_AGES, np.inf] / (_MATURE * cycle)) ** 2, _NEWBORN, 1)
     by_age = np.r_[1, maturity]

@@ -14,7 +14,7 @@ from napari_flyqma.io.tracks.chains import chain_tracks
 from napari_flyqma.model import limits
 from napari_flyqma.model.arrays import Integers
 from napari_flyqma.model.errors import InputError
-from napari_flyqma.tracking.numbering import NONE, climb, count_children, parent_rows
+from napari_flyqma.tracking.numbering import NONE, count_children, find_roots, parent_rows
 
 _LISTS = ("res_track.txt", "man_track.txt", "TRA/man_track.txt")
 _FRAME = re.compile(r"(?:mask|man_track)([0-9]+)\.tiff?", re.IGNORECASE)
@@ -59,7 +59,7 @@ def write_challenge(
 
     parent, time = parent_rows(detections), detections["t"].to_numpy(np.int64)
     goes_on = (parent != NONE) & (count_children(parent)[parent] == 1) & (time == time[parent] + 1)
-    first, _ = climb(np.where(goes_on, parent, NONE), 0)
+    first, _ = find_roots(np.where(goes_on, parent, NONE), 0)
     kept = np.flatnonzero(detections["track"].to_numpy() != NONE)
     starts, own = np.unique(first[kept], return_inverse=True)
     number = np.zeros(len(detections) + 1, np.uint16 if len(starts) < 2**16 else np.uint32)

@@ -6,7 +6,7 @@ import pandas as pd
 from napari.layers import Tracks
 from napari.utils.colormaps import Colormap
 
-from napari_flyqma.lineage.trees import ORIGIN_KEY
+from napari_flyqma.lineage.tracks import ORIGIN_KEY
 from napari_flyqma.model.schemes import Scheme
 from napari_flyqma.plugin.layers.images import ImageLayers
 from napari_flyqma.plugin.layers.owned import Owned

@@ -1,26 +1,40 @@
-"""The hypotheses worth weighing: near moves for every cell; gaps and divisions where those leave doubt."""
+"""Expectation maximisation (EM): probable links fit the model, and the model weighs the links anew.
+
+Each round weighs only candidates: near moves for every cell, and gaps and divisions where those leave doubt.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from napari_flyqma.model.arrays import Booleans, Floats, Integers
-from napari_flyqma.tracking.edits import Edits
-from napari_flyqma.tracking.field import Field
-from napari_flyqma.tracking.fitting import squared
-from napari_flyqma.tracking.flow import Flow
+from napari_flyqma.model.progress import Progress
+from napari_flyqma.tracking.belief_propagation import Graph, Weights, build_graph, propagate
+from napari_flyqma.tracking.flow import Flow, fit_flow, register_frames
 from napari_flyqma.tracking.hypotheses import (
     Beliefs,
+    Edits,
     Hypotheses,
     group_maximum,
     group_starts,
     index_keys,
     pair_up,
+    trace_paths,
 )
-from napari_flyqma.tracking.movie import Movie
+from napari_flyqma.tracking.likelihood import Model, fit_model
+from napari_flyqma.tracking.movie import FieldOfView, Movie
 from napari_flyqma.tracking.numbering import NONE
-from napari_flyqma.tracking.propagation import Weights, build_graph, propagate
-from napari_flyqma.tracking.scoring import Model
+from napari_flyqma.tracking.residuals import squared
+
+_MOST_ROUNDS = 8
+# Learning stops when a round gives no more than this share of the detections another parent.
+_SETTLED = 0.001
+_SWEEPS = 40
+
+# Hypotheses less probable than this teach nothing.
+_LEAST_FITTED = 0.01
+# The weight left to what an edit rules out.
+_BARRED = 1e-20
 
 # How many detections are tried: for every cell, and for one in doubt in the next frame and over a gap.
 _NEAR, _WIDE, _OVER_GAP = 3, 8, 3
@@ -39,7 +53,57 @@ _FREE = 1e-3
 _NEGLIGIBLE, _RIVAL = 1e-4, 0.01
 # The most moves, and the most divisions, that one detection keeps, and the most daughters that it pairs.
 _SHORTLIST, _DAUGHTERS = 6, 12
-_SWEEPS = 5
+_SCREENING_SWEEPS = 5
+
+
+def fit_by_em(
+    movie: Movie, field: FieldOfView, edits: Edits, max_gap: int, progress: Progress
+) -> tuple[Model, Beliefs]:
+    """Return the model of a movie of two frames or more, and its beliefs about the hypotheses."""
+    flow = register_frames(movie, field)
+    nearby = search_nearby(movie, field, flow)
+    pairs = nearby.closest_pairs(len(movie))
+    beliefs = Beliefs(pairs, np.ones(len(pairs)), *np.zeros((3, len(movie))))
+    for round_ in range(_MOST_ROUNDS):
+        progress("Learning how cells move", round_ / _MOST_ROUNDS)
+        probable = beliefs.likely(_LEAST_FITTED)
+        flow = fit_flow(movie, field, probable, flow)
+        # Nearest neighbours show how cells move, but not why tracks start and end.
+        model = fit_model(movie, field, flow, probable, max_gap, learned=round_ > 0)
+        nearby = search_nearby(movie, field, flow, nearby)
+        graph = build_graph(propose(model, nearby, edits), len(movie))
+        weights = _weigh_transitions(model, graph, edits)
+        beliefs = propagate(graph, weights, _SWEEPS)
+        changed = trace_paths(movie, beliefs).parent != model.rates.paths.parent
+        if round_ >= 2 and changed.mean() <= _SETTLED:
+            break
+    return model, propagate(graph, weights, _SWEEPS, soften=True)
+
+
+def _weigh_transitions(model: Model, graph: Graph, edits: Edits) -> Weights:
+    """Weigh each hypothesis after each way in which its source may have arrived."""
+    movie, rates = model.movie, model.rates
+    states = model.motion.arrive(movie, graph.origin, graph.at, graph.born)
+    division = rates.division_after(movie, graph.origin, graph.at, graph.born)
+    arrivals = group_starts(graph.at, len(movie))
+    onward: list[Floats] = [np.empty(0)]
+    for batch in filter(len, graph.hypotheses.batches()):
+        low, high = batch.source[0], batch.source[-1] + 1
+        arrival, departure = pair_up(
+            graph.at[arrivals[low] : arrivals[high]] - low, batch.source - low, high - low
+        )
+        onward.append(model.weigh(model.examine(batch), departure, states, division, arrival + arrivals[low]))
+    departures = np.bincount(graph.hypotheses.source, minlength=len(movie))[graph.at]
+    may_start, may_end = (
+        np.where(bound, _BARRED, 1.0) for bound in (edits.parent != NONE, edits.children > 0)
+    )
+    return Weights(
+        onward=np.concatenate(onward),
+        rows=np.cumsum(departures) - departures,
+        start=rates.start * may_start,
+        end=(rates.loss + rates.unseen) * may_end,
+        false=rates.false * may_start * may_end,
+    )
 
 
 @dataclass(frozen=True)
@@ -59,22 +123,22 @@ class Nearby:
         return Hypotheses.moves(source, target[source])
 
 
-def search_nearby(movie: Movie, field: Field, flow: Flow, last: Nearby | None = None) -> Nearby:
+def search_nearby(movie: Movie, field: FieldOfView, flow: Flow, last: Nearby | None = None) -> Nearby:
     """Search around every detection, or only where the `last` search is out of date."""
     cells = np.flatnonzero(movie.frame < movie.frame[-1])
     places, frames = flow.carry(movie, cells, 1)
     if last is None:
-        return Nearby(places, *field.finder.nearest(places, frames, _NEAR))
+        return Nearby(places, *field.search.nearest(places, frames, _NEAR))
     stale = squared(places - last.places) > (_STALE * field.spacing[cells]) ** 2
     distance, found = last.distance.copy(), last.found.copy()
-    distance[stale], found[stale] = field.finder.nearest(places[stale], frames[stale], _NEAR)
+    distance[stale], found[stale] = field.search.nearest(places[stale], frames[stale], _NEAR)
     return Nearby(np.where(stale[:, None], places, last.places), distance, found)
 
 
 def propose(model: Model, nearby: Nearby, edits: Edits) -> Hypotheses:
     """Return the hypotheses that have a chance, sorted by source."""
     movie, rates = model.movie, model.rates
-    steps = np.sqrt(model.motion.restlessness[: len(nearby.found), None])
+    steps = np.sqrt(model.motion.step_variance[: len(nearby.found), None])
     source, rank = np.nonzero(nearby.distance <= 2 * nearby.distance[:, :1] + _OUT_OF_REACH * steps)
     near = edits.impose(Hypotheses.moves(source, nearby.found[source, rank]))
     start = rates.start + _SLACK * model.field.spacing**-movie.dimensions
@@ -99,7 +163,7 @@ def _screen(model: Model, hypotheses: Hypotheses, start: Floats, end: Floats) ->
     size, weights = len(start), model.weigh_roughly(hypotheses)
     graph = build_graph(hypotheses, size)
     rows = group_starts(hypotheses.source, size)[graph.at]
-    beliefs = propagate(graph, Weights(weights, rows, start, end, model.rates.false), _SWEEPS)
+    beliefs = propagate(graph, Weights(weights, rows, start, end, model.rates.false), _SCREENING_SWEEPS)
     # Close rivals stay too, since these beliefs are too sure which of two cells went where.
     moving = weights * ~hypotheses.divides
     best = [group_maximum(cells, moving, size)[cells] for cells in (hypotheses.source, hypotheses.target)]
@@ -117,7 +181,7 @@ def _widen(model: Model, beliefs: Beliefs, near: Hypotheses) -> Hypotheses:
             then = movie.frame[cells] + direction * frames
             cells = cells[(then >= 0) & (then < len(movie.times))]
             places = model.motion.flow.carry(movie, cells, direction * frames)
-            _, found = model.field.finder.nearest(*places, _WIDE if frames == 1 else _OVER_GAP)
+            _, found = model.field.search.nearest(*places, _WIDE if frames == 1 else _OVER_GAP)
             row, rank = np.nonzero(found != NONE)
             earlier, later = (cells[row], found[row, rank])[::direction]
             links.append(earlier * size + later)

@@ -1,4 +1,4 @@
-"""Small robust fits that fall back on a prior when a movie has few examples."""
+"""Robust fits with Student residuals, which fall back on a prior when a movie has few examples."""
 
 import math
 from collections.abc import Sequence
@@ -7,6 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_flyqma.model.arrays import Array, Floats, Integers
+from napari_flyqma.tracking.hypotheses import Paths
+from napari_flyqma.tracking.movie import FieldOfView, Movie
+from napari_flyqma.tracking.numbering import NONE
 
 #: Degrees of freedom of the Student distributions: a cell now and then does something wild.
 TAILS = 4.0
@@ -15,8 +18,12 @@ _PRIOR_EXAMPLES, _PRIOR_EVENTS = 3.0, 2.0
 # More examples than this add time and no precision.
 _ENOUGH = 10_000
 
+_TAIL_CHOICES = (1.5, 2.5, 4.0, 8.0)
+# The logarithm of a variance stays this near to the usual one.
+_LOG_RANGE = (-3.0, 5.0)
 
-def thin(count: int) -> slice:
+
+def subsample(count: int) -> slice:
     """Choose enough of `count` examples, evenly."""
     return slice(None, None, max(1, math.ceil(count / _ENOUGH)))
 
@@ -39,11 +46,11 @@ def student_variance(
     square: Floats, weights: Floats, prior: float, dimensions: int = 1, tails: float = TAILS
 ) -> float:
     """Fit the squared scale of `student`."""
-    square, weights = square[thin(len(square))], weights[thin(len(square))]
+    square, weights = square[subsample(len(square))], weights[subsample(len(square))]
     variance = prior
     for _ in range(12):
-        trust = weights * (tails + dimensions) / (tails + square / variance)
-        variance = (trust @ square / dimensions + _PRIOR_EXAMPLES * prior) / (trust.sum() + _PRIOR_EXAMPLES)
+        robust = weights * (tails + dimensions) / (tails + square / variance)
+        variance = (robust @ square / dimensions + _PRIOR_EXAMPLES * prior) / (robust.sum() + _PRIOR_EXAMPLES)
     return float(variance)
 
 
@@ -63,16 +70,16 @@ def regress(
 ) -> Regression:
     """Fit (N,) values to (N, K) features, starting from `prior` coefficients; NaN is left out."""
     known = np.flatnonzero(np.isfinite(values + features.sum(axis=1)))
-    known = known[thin(len(known))]
+    known = known[subsample(len(known))]
     features, weights = features[known], weights[known]
     values = values[known] - features @ prior
     ridge = np.diag(_PRIOR_EXAMPLES * (features**2).sum(axis=0) / max(len(known), 1) + 1e-30)
-    change, variance, trust = np.zeros(len(prior)), prior_variance, weights
+    change, variance, robust = np.zeros(len(prior)), prior_variance, weights
     for _ in range(6):
-        change = np.linalg.solve((features.T * trust) @ features + ridge, (features.T * trust) @ values)
+        change = np.linalg.solve((features.T * robust) @ features + ridge, (features.T * robust) @ values)
         square = (values - features @ change) ** 2
-        variance = (trust @ square + _PRIOR_EXAMPLES * prior_variance) / (trust.sum() + _PRIOR_EXAMPLES)
-        trust = weights * (TAILS + 1) / (TAILS + square / variance)
+        variance = (robust @ square + _PRIOR_EXAMPLES * prior_variance) / (robust.sum() + _PRIOR_EXAMPLES)
+        robust = weights * (TAILS + 1) / (TAILS + square / variance)
     return Regression(change + prior, float(variance))
 
 
@@ -99,5 +106,53 @@ def quantile_classes(values: Array) -> Integers:
     known = values[np.isfinite(values)]
     if not len(known):
         return np.zeros(len(values), np.int64)
-    edges = np.quantile(known[thin(len(known))], [0.02, 0.08, 0.25, 0.5, 0.75, 0.92, 0.98])
+    edges = np.quantile(known[subsample(len(known))], [0.02, 0.08, 0.25, 0.5, 0.75, 0.92, 0.98])
     return np.where(np.isfinite(values), 1 + np.searchsorted(edges, values), 0)
+
+
+def fit_variances(
+    movie: Movie,
+    field: FieldOfView,
+    paths: Paths,
+    source: Integers,
+    residual: Floats,
+    weights: Floats,
+    prior: float,
+    covariates: Sequence[Array],
+) -> Floats:
+    """Predict each detection's squared residual, up to a factor, given (M,) examples from `source`.
+
+    The cell's own past residuals tell, as do those of its neighbours and of its frame, and (N,) `covariates`.
+    """
+    size = len(movie)
+    usual = (weights @ np.log(residual) + np.log(prior)) / (weights.sum() + 1)
+    # The added term keeps residuals near 0 from ruling the logarithm.
+    level = np.log(residual + np.exp(usual) / 4)
+    middle = (weights @ level + usual) / (weights.sum() + 1)
+    seen = np.bincount(source, weights, size).astype(float)
+    total = np.bincount(source, weights * (level - middle), size)
+    own = total / np.maximum(seen, 1e-9)
+    others_in_frame = [np.bincount(movie.frame, values)[movie.frame] - values for values in (total, seen)]
+    previous = paths.previous
+    features = np.column_stack(
+        [
+            np.where(previous == NONE, 0.0, paths.running_mean(own)[previous]),
+            field.ring_means(own[:, None], seen)[:, 0, 1:],
+            others_in_frame[0] / (others_in_frame[1] + 5),
+            *covariates,
+        ]
+    )
+    features -= features[subsample(size)].mean(axis=0)
+    fit = regress(features, own, seen, np.zeros(features.shape[1]), 1.0)
+    variances: Floats = np.exp(middle + np.clip(features @ fit.coefficients, *_LOG_RANGE))
+    return variances
+
+
+def fit_tails(residual: Floats, weights: Floats, dimensions: int) -> tuple[float, float]:
+    """Return the squared scale and degrees of freedom of the most likely Student distribution."""
+    residual, weights = residual[subsample(len(residual))], weights[subsample(len(residual))]
+    fits = [
+        (student_variance(residual, weights, 1 / dimensions, dimensions, tails), tails)
+        for tails in _TAIL_CHOICES
+    ]
+    return max(fits, key=lambda fit: weights @ np.log(student(residual, fit[0], dimensions, fit[1])))

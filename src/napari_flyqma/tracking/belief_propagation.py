@@ -1,7 +1,7 @@
 """Belief propagation: how probable each hypothesis is, given that a detection has one past and one future.
 
 Each detection is a factor over its ways to arrive (start a track, move in, be born) and to depart (end, move
-on, divide). A link carries an *offer* forward and a *welcome* back: the odds for it from either side alone.
+on, divide). A link carries a message forward and one backward: the odds for it from either side alone.
 """
 
 from dataclasses import dataclass
@@ -89,16 +89,16 @@ def propagate(graph: Graph, weights: Weights, sweeps: int, soften: bool = False)
     size = len(weights.start)
     arrivals, departures = group_starts(graph.at, size), group_starts(graph.hypotheses.source, size)
     # The extra last element is what the index -1 finds.
-    offer, welcome = np.zeros(len(graph.at) + 1), np.ones(len(graph.at) + 1)
-    offer[arrivals[:-1]] = weights.start
-    welcome[:-1] = 1 / (weights.start + weights.false)[graph.at]
+    forward, backward = np.zeros(len(graph.at) + 1), np.ones(len(graph.at) + 1)
+    forward[arrivals[:-1]] = weights.start
+    backward[:-1] = 1 / (weights.start + weights.false)[graph.at]
     probability, (start, end, false) = np.zeros(len(graph.hypotheses)), np.zeros((3, size))
     _sweep(
         sweeps,
         soften,
         (arrivals, departures, graph.first, graph.second, graph.twin, graph.origin, graph.at, weights.rows),
         (weights.onward, weights.end, weights.false),
-        (offer, welcome, probability, start, end, false),
+        (forward, backward, probability, start, end, false),
     )
     return Beliefs(graph.hypotheses, probability, start, end, false)
 
@@ -121,8 +121,8 @@ def _sweep(
 ) -> None:
     arrivals, departures, first, second, twin, origin, at, rows = indices
     onward, end, false = weights
-    offer, welcome, probability, starts, ends, is_false = results
-    size, count = len(false), len(offer)
+    forward, backward, probability, starts, ends, is_false = results
+    size, count = len(false), len(forward)
     future, through, softness = np.zeros(count), np.zeros(count), np.ones(count)
     due, revised = np.ones(size, np.bool_), np.full(count, NONE)
     for sweep in range(sweeps):
@@ -139,33 +139,33 @@ def _sweep(
                 probability[way] = through[first[way]] = through[second[way]] = 0.0
             total, arriving = false[node], 0.0
             for arrival in range(arrivals[node], arrivals[node + 1]):
-                offered, ahead = offer[arrival] * softness[arrival], end[node]
+                incoming, ahead = forward[arrival] * softness[arrival], end[node]
                 for way in range(low, high):
-                    weight = onward[rows[arrival] + way - low] * welcome[first[way]] * welcome[second[way]]
+                    weight = onward[rows[arrival] + way - low] * backward[first[way]] * backward[second[way]]
                     ahead += weight
-                    probability[way] += offered * weight
+                    probability[way] += incoming * weight
                 future[arrival] = ahead * softness[arrival]
-                arriving += offered
-                total += offered * ahead
-            starts[node] = offer[arrivals[node]] * future[arrivals[node]] / total
+                arriving += incoming
+                total += incoming * ahead
+            starts[node] = forward[arrivals[node]] * future[arrivals[node]] / total
             ends[node], is_false[node] = arriving * end[node] / total, false[node] / total
 
-            # Welcome each way in.
+            # Send a message back along each way in.
             least = total / _SUREST
             contested = (
                 soften and origin[arrivals[node + 1] - 1] != origin[min(arrivals[node] + 1, count - 2)]
             )
             for arrival in range(arrivals[node] + 1, arrivals[node + 1]):
-                linked = offer[arrival] * future[arrival] + offer[twin[arrival]] * future[twin[arrival]]
+                linked = forward[arrival] * future[arrival] + forward[twin[arrival]] * future[twin[arrival]]
                 unlinked = max(total - linked, least)
                 if contested:
                     doubt = (unlinked / total + _SOFTENED) / (1 + _SOFTENED)
                     due[node] |= _revise(softness, arrival, np.sqrt(doubt), contested)
-                if _revise(welcome, arrival, future[arrival] / unlinked, damped):
+                if _revise(backward, arrival, future[arrival] / unlinked, damped):
                     due[origin[arrival]] = True
                     due[node] |= damped
 
-            # Make an offer along each way out.
+            # Send a message on along each way out.
             for way in range(low, high):
                 through[first[way]] += probability[way]
                 through[second[way]] += probability[way]
@@ -176,6 +176,6 @@ def _sweep(
                     if arrival != NONE and revised[arrival] != sweep:
                         revised[arrival] = sweep
                         unlinked = max(total - through[arrival] - through[twin[arrival]], least)
-                        if _revise(offer, arrival, through[arrival] / welcome[arrival] / unlinked, damped):
+                        if _revise(forward, arrival, through[arrival] / backward[arrival] / unlinked, damped):
                             due[at[arrival]] = True
                             due[node] |= damped

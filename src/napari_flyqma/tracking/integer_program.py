@@ -11,8 +11,7 @@ from scipy.sparse.csgraph import connected_components
 
 from napari_flyqma.model.arrays import Booleans, Floats, Integers
 from napari_flyqma.model.progress import Progress, within
-from napari_flyqma.tracking.edits import Edits
-from napari_flyqma.tracking.hypotheses import Hypotheses
+from napari_flyqma.tracking.hypotheses import Edits, Hypotheses
 
 # Independent parts go to the solver together until they have this many hypotheses.
 _BATCH = 500

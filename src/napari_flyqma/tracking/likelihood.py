@@ -7,15 +7,12 @@ import numpy as np
 from napari_flyqma.model.arrays import Floats, Integers
 from napari_flyqma.tracking import kalman
 from napari_flyqma.tracking.appearance import Appearance, fit_appearance
-from napari_flyqma.tracking.division import Parting, division_geometry, fit_parting
-from napari_flyqma.tracking.field import Field
-from napari_flyqma.tracking.fitting import squared, student
 from napari_flyqma.tracking.flow import Flow
-from napari_flyqma.tracking.hypotheses import Beliefs, Hypotheses
-from napari_flyqma.tracking.motion import Motion, fit_motion
-from napari_flyqma.tracking.movie import Movie
-from napari_flyqma.tracking.paths import trace_paths
+from napari_flyqma.tracking.hypotheses import Beliefs, Hypotheses, trace_paths
+from napari_flyqma.tracking.motion import Motion, Separation, division_geometry, fit_motion, fit_separation
+from napari_flyqma.tracking.movie import FieldOfView, Movie
 from napari_flyqma.tracking.rates import Rates, fit_rates
+from napari_flyqma.tracking.residuals import squared, student
 
 # No weight is smaller, so that products of several stay within floating point.
 _TINY = 1e-30
@@ -23,14 +20,14 @@ _TINY = 1e-30
 _BLUR = 1.5
 # This share of moves says little of size, brightness or speed: a nucleus was merged with another or cut in
 # two. Its centre then jumps by about this share of the spacing, and rarely much further.
-_GLITCH, _GLITCH_JUMP, _GLITCH_TAILS = 0.03, 0.25, 8.0
+_OUTLIERS, _OUTLIER_STEP, _OUTLIER_TAILS = 0.03, 0.25, 8.0
 
 
 @dataclass(frozen=True)
 class Evidence:
     """What is known of H hypotheses whatever the source's past: the (H, D) `step` to the target or the
     daughters' midpoint, the time `elapsed`, how far `apart` daughters are, the `odds` from all else, and
-    the weight of being a `glitch` of the segmentation.
+    the weight of being a `outlier` of the segmentation.
     """
 
     hypotheses: Hypotheses
@@ -38,7 +35,7 @@ class Evidence:
     elapsed: Floats
     apart: Floats
     odds: Floats
-    glitch: Floats
+    outlier: Floats
 
 
 @dataclass(frozen=True)
@@ -46,9 +43,9 @@ class Model:
     """All that is learned from a movie."""
 
     movie: Movie
-    field: Field
+    field: FieldOfView
     motion: Motion
-    parting: Parting
+    separation: Separation
     appearance: Appearance
     rates: Rates
 
@@ -62,15 +59,15 @@ class Model:
         apart, odds = np.zeros(len(hypotheses)), self.appearance.move_odds(movie, hypotheses)
         if len(divisions := hypotheses[divides]):
             step[divides], elapsed[divides], apart[divides] = division_geometry(movie, self.motion, divisions)
-            odds[divides] = self.appearance.division_odds(movie, divisions) * self.parting.density(
+            odds[divides] = self.appearance.division_odds(movie, divisions) * self.separation.density(
                 movie, divisions, apart[divides]
             )
         seen = self.rates.chance_of_gaps(movie, hypotheses) * (1 - self.rates.loss[source])
-        glitch = _GLITCH * student(
-            squared(step), (_GLITCH_JUMP * self.field.spacing[source]) ** 2, movie.dimensions, _GLITCH_TAILS
+        outlier = _OUTLIERS * student(
+            squared(step), (_OUTLIER_STEP * self.field.spacing[source]) ** 2, movie.dimensions, _OUTLIER_TAILS
         )
-        glitch[divides] = 0
-        return Evidence(hypotheses, step, elapsed, apart, odds * seen, glitch * seen)
+        outlier[divides] = 0
+        return Evidence(hypotheses, step, elapsed, apart, odds * seen, outlier * seen)
 
     def weigh(
         self,
@@ -85,15 +82,17 @@ class Model:
         motion = self.motion
         expected, variance = kalman.predict(motion.dynamics, states, past, evidence.elapsed[which])
         source = evidence.hypotheses.source[which]
-        variance *= blur * motion.restlessness[source]
-        expected *= motion.freedom[source, None]
+        variance *= blur * motion.step_variance[source]
+        expected *= motion.independence[source, None]
         divides = evidence.hypotheses.divides[which]
-        variance[divides] = self.parting.midpoint_variance(variance[divides], evidence.apart[which[divides]])
+        variance[divides] = self.separation.midpoint_variance(
+            variance[divides], evidence.apart[which[divides]]
+        )
         expected -= evidence.step.take(which, axis=0)
         weights = student(squared(expected), variance, self.movie.dimensions, motion.tails)
         chance = division[past]
         weights *= evidence.odds[which]
-        weights += evidence.glitch[which]
+        weights += evidence.outlier[which]
         weights *= np.where(divides, chance, 1 - chance)
         return np.maximum(weights, _TINY)
 
@@ -108,7 +107,9 @@ class Model:
         )
 
 
-def fit_model(movie: Movie, field: Field, flow: Flow, beliefs: Beliefs, max_gap: int, learned: bool) -> Model:
+def fit_model(
+    movie: Movie, field: FieldOfView, flow: Flow, beliefs: Beliefs, max_gap: int, learned: bool
+) -> Model:
     """Learn every part of the model from the present beliefs."""
     paths = trace_paths(movie, beliefs)
     motion = fit_motion(movie, field, flow, beliefs, paths)
@@ -116,7 +117,7 @@ def fit_model(movie: Movie, field: Field, flow: Flow, beliefs: Beliefs, max_gap:
         movie,
         field,
         motion,
-        fit_parting(movie, field, motion, beliefs),
+        fit_separation(movie, field, motion, beliefs),
         fit_appearance(movie, field, beliefs, paths),
         fit_rates(movie, field, motion, beliefs, paths, max_gap, learned),
     )
