@@ -6,8 +6,8 @@ from .api.scoring import score as score
 from .api.tables import annotate as annotate
 from .api.tables import compare as compare
 from .api.tracking import track as track
+from .io.cell_tables import read_cells as read_cells
 from .io.images import read_image as read_image
-from .io.tables import read_cells as read_cells
 from .io.tracks.detections import read_detections as read_detections
 from .model.errors import FlyqmaError as FlyqmaError
 from .model.errors import InputError as InputError

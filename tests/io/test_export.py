@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from napari_flyqma.io import export, workbooks
-from napari_flyqma.io.atomic import replacing
+from napari_flyqma.io.files import replacing
 from napari_flyqma.io.images import read_image
 from napari_flyqma.io.tables import read_table
 from napari_flyqma.io.text import guard, unguard

@@ -14,8 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from napari_flyqma.io.channels import name_channels
-from napari_flyqma.io.images import is_image, list_series, read_image
+from napari_flyqma.io.images import is_image, list_series, name_channels, read_image
 from napari_flyqma.model.columns import RESERVED
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.roles import find_channel

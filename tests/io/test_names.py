@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from napari_flyqma.io.archives import unpack
+from napari_flyqma.io.files import unpack
 from napari_flyqma.io.samples import Sample, read_samples
 from napari_flyqma.io.tables import read_table
 from napari_flyqma.model.errors import InputError

@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from napari_flyqma.io.cell_tables import read_cells
 from napari_flyqma.io.images import list_series, read_image
 from napari_flyqma.io.masks import read_mask
 from napari_flyqma.io.regions import read_furrow, read_regions
 from napari_flyqma.io.saved_work import is_saved_work, read_saved_work
-from napari_flyqma.io.tables import read_cells, read_table
+from napari_flyqma.io.tables import read_table
 from napari_flyqma.model.errors import InputError
 
 

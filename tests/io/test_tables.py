@@ -5,8 +5,9 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from napari_flyqma.io.recipes import read_toml, write_toml
-from napari_flyqma.io.tables import read_cells, read_table
+from napari_flyqma.io.cell_tables import read_cells
+from napari_flyqma.io.tables import read_table
+from napari_flyqma.io.text import read_toml, write_toml
 from napari_flyqma.model import limits
 from napari_flyqma.model.errors import InputError
 
@@ -152,3 +153,16 @@ def test_recipes(tmp_path):
     path.write_text("a = 1\nb = 1,5\n")
     with pytest.raises(InputError, match=r"recipe\.toml.*line 2"):
         read_toml(path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252", "mac_roman"])
+@pytest.mark.parametrize("name", ["µm", "témoin", "contrôle", "Flügel", "préparé à 5 µM"])
+def test_short_western_files(tmp_path, encoding, name):
+    (tmp_path / "t.csv").write_bytes(f"x,condition\n1,{name}\n".encode(encoding))
+    assert read_table(tmp_path / "t.csv")["condition"].tolist() == [name]
+
+
+@pytest.mark.parametrize("name", ["Δ μm", "5 µm €", "−/− ♂", "диск"])
+def test_text_that_is_utf8_is_read_as_such(tmp_path, name):
+    (tmp_path / "t.csv").write_bytes(f"x,condition\n1,{name}\n".encode())
+    assert read_table(tmp_path / "t.csv")["condition"].tolist() == [name]

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 import napari_flyqma as fq
-from napari_flyqma.io.ordering import in_order
+from napari_flyqma.io.files import in_order
 from napari_flyqma.model import limits
 from napari_flyqma.study.storage import folders
 

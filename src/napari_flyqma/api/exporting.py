@@ -16,12 +16,12 @@ from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.progress import Progress, one_of, silent, within
 from napari_flyqma.model.regions import Plane
 from napari_flyqma.plots.export import FIGURE_FORMATS
-from napari_flyqma.study.storage import outdated
+from napari_flyqma.study.storage import folders
 from napari_flyqma.study.storage.links import is_tracking
 from napari_flyqma.study.study import Location, Study
 
 #: The folder within a study that exports go to, unless another is named.
-EXPORTS = outdated.FURTHER
+EXPORTS = folders.FURTHER
 
 
 def export(
@@ -99,7 +99,7 @@ def export(
         chosen = {"figures": figures, "tables": tables, "discs": listed(discs)}
         rest = within(progress, 1 / (1 + sum(wanted)), 1)
         written = export_movies(analysis, folder, **chosen, images=images or everything, progress=rest)
-        outdated.clear_further(study.folder)
+        folders.clear_further(study.folder)
         return written
     written = []
     if pictures:
@@ -114,7 +114,7 @@ def export(
         written += export_images(analysis, folder, next(steps), discs=discs)
     if outlines or everything:
         written += export_outlines(analysis, folder, next(steps), discs=discs)
-    outdated.clear_further(study.folder)
+    folders.clear_further(study.folder)
     return written
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from napari_flyqma.io.atomic import replacing
+from napari_flyqma.io.files import replacing
 from napari_flyqma.model.errors import InputError
 
 # In bytes. Windows allows a whole path only 260 characters.

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from napari_flyqma import annotation, clones, comparison
-from napari_flyqma.io.positions import add_positions, placed_cells
+from napari_flyqma.io.cell_tables import add_positions, placed_cells
 from napari_flyqma.model.arrays import Array
 from napari_flyqma.model.columns import find_column, numbers
 from napari_flyqma.model.errors import InputError

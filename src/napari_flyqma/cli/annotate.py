@@ -38,9 +38,9 @@ def annotate(
     with progress_bar() as progress:
         from napari_flyqma.api.outputs import new_file
         from napari_flyqma.api.tables import annotate_table
+        from napari_flyqma.io.cell_tables import read_cells
         from napari_flyqma.io.export import write_table
-        from napari_flyqma.io.failures import naming
-        from napari_flyqma.io.tables import read_cells
+        from napari_flyqma.io.files import naming
         from napari_flyqma.study.recipe_file import read_model, write_model
 
         cells, fitted = read_cells(table, x, y), read_model(model) if model else None

@@ -30,9 +30,9 @@ def compare(
     with progress_bar() as progress:
         from napari_flyqma.api.outputs import new_file
         from napari_flyqma.api.tables import compare_table
+        from napari_flyqma.io.cell_tables import read_cells
         from napari_flyqma.io.export import write_table
-        from napari_flyqma.io.failures import naming
-        from napari_flyqma.io.tables import read_cells
+        from napari_flyqma.io.files import naming
 
         cells = read_cells(table, x, y)
         with new_file(out, overwrite=overwrite, inputs=(table,)) as temporary:

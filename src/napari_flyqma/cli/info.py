@@ -13,8 +13,9 @@ def info(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="An image, or a table.")], axes: Axes = None
 ) -> None:
     """Show an image's series, axes, pixel size and channels, or a table's columns."""
+    from napari_flyqma.io.cell_tables import read_cells
     from napari_flyqma.io.images import list_series
-    from napari_flyqma.io.tables import TABLE_SUFFIXES, read_cells
+    from napari_flyqma.io.tables import TABLE_SUFFIXES
     from napari_flyqma.model.roles import list_channels
 
     if file.suffix.lower() in TABLE_SUFFIXES:

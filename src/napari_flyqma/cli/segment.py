@@ -29,7 +29,7 @@ def segment(
         from napari_flyqma.api.images import segment_stack
         from napari_flyqma.api.outputs import new_file
         from napari_flyqma.io.export import write_labels
-        from napari_flyqma.io.failures import naming
+        from napari_flyqma.io.files import naming
         from napari_flyqma.io.images import list_series, read_image
         from napari_flyqma.model.parallel import count_workers
 

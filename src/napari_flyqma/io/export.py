@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from napari_flyqma.io.atomic import replacing
-from napari_flyqma.io.failures import AnyPath
+from napari_flyqma.io.files import AnyPath, replacing
 from napari_flyqma.io.text import guard
 from napari_flyqma.io.workbooks import as_columns as as_columns
 from napari_flyqma.io.workbooks import write_workbook as write_workbook

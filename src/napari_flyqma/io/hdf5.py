@@ -1,8 +1,10 @@
 """The members of an HDF5 file, without following its links to other files."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 
 from napari_flyqma.model import limits
@@ -10,12 +12,23 @@ from napari_flyqma.model.arrays import Array
 from napari_flyqma.model.errors import InputError
 
 
-def member(group: h5py.Group, name: str) -> Any:
+@contextmanager
+def open_hdf5(path: Path) -> Iterator[Any]:
+    """Open a file to read. Given a stream, HDF5 takes no lock, which a network drive may refuse."""
+    import h5py
+
+    with path.open("rb") as stream, h5py.File(stream) as file:
+        yield file
+
+
+def member(group: Any, name: str) -> Any:
     """Return a group's own member, or None."""
+    import h5py
+
     return group[name] if isinstance(group.get(name, getlink=True), h5py.HardLink) else None
 
 
-def read_array(group: h5py.Group, name: str) -> Array:
+def read_array(group: Any, name: str) -> Array:
     """Read a dataset whose values are in the file itself, and are no more than a table may have."""
     dataset = member(group, name)
     if dataset is None or dataset.external or dataset.is_virtual:

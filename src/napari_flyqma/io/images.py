@@ -12,12 +12,11 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_flyqma.io.axes import long_axes, name_axes
-from napari_flyqma.io.channels import name_channels
-from napari_flyqma.io.failures import AnyPath, damaged, existing, reading
-from napari_flyqma.io.formats.stored import Stored
-from napari_flyqma.io.planes import Planes
+from napari_flyqma.io.files import AnyPath, damaged, existing, reading
+from napari_flyqma.io.formats.header import Header
+from napari_flyqma.io.planes import Planes, long_axes, name_axes
 from napari_flyqma.model import limits
+from napari_flyqma.model.columns import RESERVED
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.stack import PixelSize, Stack
 
@@ -29,14 +28,18 @@ _FORMATS = {
     ".nd2": "nikon",
     ".oib": "olympus",
     ".zarr": "ome_zarr",
-    ".png": "png",
-    ".npy": "npy",
+    ".png": "plain",
+    ".npy": "plain",
 }
 IMAGE_SUFFIXES = tuple(_FORMATS)
 
 # Micrometres; outside this range a pixel size is a placeholder, such as an LSM's 1e-19 m.
 _PLAUSIBLE = (1e-4, 1e3)
 _RGB = ("#ff0000", "#00ff00", "#0000ff")
+# What programs write for a channel that has no name.
+_NO_NAME = re.compile(r"|none|channel:\d+:\d+", re.IGNORECASE)
+# Endings of the columns that are derived from a channel's.
+_DERIVED = ("_corrected", "_saturated", "_nuclear")
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,10 +68,10 @@ class Series:
 
         if self.planes is None:
             return None
-        stored, count = self.planes.stored, self.planes.shape[1]
+        header, count = self.planes.header, self.planes.shape[1]
         # Names and colours belong to the stored channel axis, whatever the user calls the others.
         meant = dict(zip(self.planes.axes, self.axes, strict=True)).get("C", "C")
-        names, colors = (stored.channels, stored.colors) if meant in "CSQ" else ((), ())
+        names, colors = (header.channels, header.colors) if meant in "CSQ" else ((), ())
         if self.axes.endswith("S") and meant == "S" and count == len(_RGB):
             colors = _RGB
         with reading(self.planes.path):
@@ -76,10 +79,10 @@ class Series:
         return Stack(
             data,
             name_channels(names, count),
-            _pixel_size(stored.pixel_size, self.planes.shape[2]),
+            _pixel_size(header.pixel_size, self.planes.shape[2]),
             self.name,
             tuple(colors) if len(colors) == count else (),
-            _saturation(stored),
+            _saturation(header),
         )
 
 
@@ -107,9 +110,9 @@ def list_series(path: AnyPath, axes: str | None = None) -> list[Series]:
     scan = importlib.import_module(f"napari_flyqma.io.formats.{module}").scan
     found: list[Series] = []
     with reading(path):
-        described: list[Stored] = scan(file)
-        for stored in described:
-            found += _tiles(file, stored, axes, len(found), alone=len(described) == 1)
+        described: list[Header] = scan(file)
+        for header in described:
+            found += _tiles(file, header, axes, len(found), alone=len(described) == 1)
     if not found:
         raise damaged(path, "it holds no image")
     count = sum(math.prod(series.planes.shape[:3]) for series in found if series.planes)
@@ -128,7 +131,7 @@ def read_image(path: AnyPath | Sequence[AnyPath], series: int = 0, axes: str | N
     Parameters
     ----------
     path : path or list of paths
-        A list is one file a channel.
+        A TIFF, a microscope's own file or an OME-Zarr folder. A list is one file a channel.
     series : int
         Which image of the file, from 0.
     axes : str, optional
@@ -137,7 +140,19 @@ def read_image(path: AnyPath | Sequence[AnyPath], series: int = 0, axes: str | N
     Returns
     -------
     Stack
-        Its `data` is a (T, C, Z, Y, X) Dask array with a chunk a plane.
+        Its `data` is a (T, C, Z, Y, X) Dask array with a chunk a plane, `channels` are their names, and
+        `pixel_size` is (z, y, x) in micrometres, with None where the file does not say.
+
+    Examples
+    --------
+    >>> import tempfile, tifffile
+    >>> metadata = {"axes": "CYX", "Channel": {"Name": ["DAPI", "GFP"]}}
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     tifffile.imwrite(f"{folder}/disc.ome.tif", np.ones((2, 40, 60), np.uint16), metadata=metadata)
+    ...     stack = read_image(f"{folder}/disc.ome.tif")
+    ...     plane = np.asarray(stack.data[0, 1, 0])  # only now are pixels read
+    >>> stack.data.shape, stack.channels, plane.shape
+    ((1, 2, 1, 40, 60), ['DAPI', 'GFP'], (40, 60))
     """
     if not isinstance(path, str | os.PathLike):
         return _join_channels(path, [read_image(one, series, axes) for one in path])
@@ -164,14 +179,14 @@ def _format(path: Path) -> str | None:
     return _FORMATS.get(path.suffix.lower())
 
 
-def _tiles(path: Path, stored: Stored, given: str | None, first: int, *, alone: bool) -> list[Series]:
-    axes = "".join(stored.axes[n] for n in long_axes(stored))
-    shape = tuple(int(stored.shape[n]) for n in long_axes(stored))
-    source = str(path) if alone else f"{path}, series {first}" + f" ({stored.name})" * bool(stored.name)
-    whole = Series(first, stored.name, axes, shape)
+def _tiles(path: Path, header: Header, given: str | None, first: int, *, alone: bool) -> list[Series]:
+    axes = "".join(header.axes[n] for n in long_axes(header))
+    shape = tuple(int(header.shape[n]) for n in long_axes(header))
+    source = str(path) if alone else f"{path}, series {first}" + f" ({header.name})" * bool(header.name)
+    whole = Series(first, header.name, axes, shape)
     refusal: str | None
     try:
-        planes = Planes(path, stored, name_axes(stored, given))
+        planes = Planes(path, header, name_axes(header, given))
     except InputError as error:
         refusal = f"{source} {error}."
         named = axes
@@ -184,7 +199,7 @@ def _tiles(path: Path, stored: Stored, given: str | None, first: int, *, alone: 
         replace(
             whole,
             index=first + number,
-            name=f"{stored.name} tile {number + 1}".strip() if grid else stored.name,
+            name=f"{header.name} tile {number + 1}".strip() if grid else header.name,
             planes=None if refusal else replace(planes, tile=tile),
             refusal=refusal,
         )
@@ -208,10 +223,10 @@ def _pixel_size(stated: PixelSize, depth: int) -> PixelSize:
     return None if depth == 1 or placeholder else z, y, x
 
 
-def _saturation(stored: Stored) -> float | None:
+def _saturation(header: Header) -> float | None:
     """Files state their type's full range by default, which says nothing of the detector."""
-    stated = stored.saturation
-    return stated if stated and stored.dtype.kind == "u" and stated < np.iinfo(stored.dtype).max else None
+    stated = header.saturation
+    return stated if stated and header.dtype.kind == "u" and stated < np.iinfo(header.dtype).max else None
 
 
 def _join_channels(paths: Sequence[AnyPath], stacks: list[Stack]) -> Stack:
@@ -247,3 +262,28 @@ def _join_channels(paths: Sequence[AnyPath], stacks: list[Stack]) -> Stack:
         tuple(colors) if any(colors) else (),
         stacks[0].saturation if len({stack.saturation for stack in stacks}) == 1 else None,
     )
+
+
+def name_channels(names: Sequence[str | None], count: int) -> list[str]:
+    """Return `count` names, different in more than letter case, and none that the analysis uses.
+
+    A channel with no name is `C1`, `C2`, ...; one whose name is taken has that added, as in `GFP_C3`.
+    """
+    given = [_tidy(name) for name in names] if len(names) == count else [""] * count
+    numbers = [f"C{number}" for number in range(1, count + 1)]
+    taken = {*RESERVED, *(number.casefold() for number in numbers)}
+    taken |= {f"{name}{ending}".casefold() for name in (*given, *numbers) for ending in _DERIVED}
+    unique = []
+    for name, number in zip(given, numbers, strict=True):
+        if _NO_NAME.fullmatch(name) or name.casefold() == number.casefold():
+            unique.append(number)
+            continue
+        while name.casefold() in taken:
+            name = f"{name}_{number}"
+        taken.add(name.casefold())
+        unique.append(name)
+    return unique
+
+
+def _tidy(name: object) -> str:
+    return " ".join("".join(c if c.isprintable() else " " for c in str(name or "")).split())

@@ -4,9 +4,8 @@ import re
 
 import numpy as np
 
-from napari_flyqma.io.channels import name_channels
-from napari_flyqma.io.failures import AnyPath, reading
-from napari_flyqma.io.images import Series, choose_series
+from napari_flyqma.io.files import AnyPath, reading
+from napari_flyqma.io.images import Series, choose_series, name_channels
 from napari_flyqma.model import limits
 from napari_flyqma.model.arrays import Array, Integers
 from napari_flyqma.model.errors import InputError
@@ -64,7 +63,7 @@ def _show(shape: tuple[int, ...]) -> str:
 def _label_channels(path: AnyPath, series: Series, channel: str | None) -> list[int]:
     assert series.planes is not None
     frames, count, depth = series.planes.shape[:3]
-    names = name_channels(series.planes.stored.channels, count)
+    names = name_channels(series.planes.header.channels, count)
     if channel is not None:
         return [find_channel(channel, names)]
     unnamed = names == name_channels((), count)

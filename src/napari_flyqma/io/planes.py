@@ -1,4 +1,4 @@
-"""The planes of a stored series, by frame, channel and depth."""
+"""The planes of a series by frame, channel and depth, and which stored axis is which of these."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,12 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_flyqma.io.axes import long_axes
-from napari_flyqma.io.failures import damaged, reading
-from napari_flyqma.io.formats.stored import Index, Stored
+from napari_flyqma.io.files import damaged, reading
+from napari_flyqma.io.formats.header import LINE_SCAN, Header, Index
 from napari_flyqma.model import limits
 from napari_flyqma.model.arrays import Array
 from napari_flyqma.model.errors import InputError
+
+# An unnamed axis of at most this length is taken for channels, and a longer one for depth.
+_MOST_CHANNELS = 4
+_UNSOUND = {"E": "a spectral sweep", "H": "a lifetime (FLIM) image", "A": "a series of view angles"}
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,7 @@ class Planes:
     """One tile of a stored series, whose `long_axes` are named by `axes`."""
 
     path: Path
-    stored: Stored
+    header: Header
     axes: str
     tile: Index = ()
 
@@ -27,15 +30,15 @@ class Planes:
     def shape(self) -> tuple[int, ...]:
         """(T, C, Z, Y, X)"""
         sizes = {
-            axis: self.stored.shape[n] for axis, n in zip(self.axes, long_axes(self.stored), strict=True)
+            axis: self.header.shape[n] for axis, n in zip(self.axes, long_axes(self.header), strict=True)
         }
         return tuple(int(sizes.get(axis, 1)) for axis in "TCZYX")
 
     @property
     def dtype(self) -> np.dtype[np.generic]:
         """The stored type in this machine's byte order, with bytes for single bits."""
-        stored = self.stored.dtype
-        return np.dtype(np.uint8) if stored.kind == "b" else stored.newbyteorder("=")
+        dtype = self.header.dtype
+        return np.dtype(np.uint8) if dtype.kind == "b" else dtype.newbyteorder("=")
 
     def check_size(self, source: object) -> None:
         """Refuse a series that is past the limits, or whose pixels are not plain numbers."""
@@ -51,8 +54,8 @@ class Planes:
         """Read one (Y, X) plane."""
         tile = iter(self.tile)
         at = {"T": t, "C": c, "Z": z}
-        key: list[int | slice] = [0] * len(self.stored.axes)
-        for axis, n in zip(self.axes, long_axes(self.stored), strict=True):
+        key: list[int | slice] = [0] * len(self.header.axes)
+        for axis, n in zip(self.axes, long_axes(self.header), strict=True):
             key[n] = next(tile) if axis == "M" else at.get(axis, slice(None))
         with reading(self.path):
             plane = self._take(key)
@@ -63,11 +66,74 @@ class Planes:
 
     def _take(self, key: list[int | slice]) -> Array:
         """Index the stored array, also where the planes asked for lie across those stored."""
-        axes = self.stored.axes
+        axes = self.header.axes
         within = tuple(part for part, axis in zip(key, axes, strict=True) if axis in "YX")
         for n, (part, axis) in enumerate(zip(key, axes, strict=True)):
             if isinstance(part, slice) and axis not in "YX":
-                rows = [self._take([*key[:n], row, *key[n + 1 :]]) for row in range(self.stored.shape[n])]
+                rows = [self._take([*key[:n], row, *key[n + 1 :]]) for row in range(self.header.shape[n])]
                 return np.stack(rows, axis=sum(isinstance(earlier, slice) for earlier in key[:n]))
         index = tuple(p for p, axis in zip(key, axes, strict=True) if isinstance(p, int) and axis not in "YX")
-        return self.stored.read(index)[within]
+        return self.header.read(index)[within]
+
+
+def long_axes(header: Header) -> list[int]:
+    """Return the numbers of the axes that users see and name: Y, X and those longer than 1."""
+    return [n for n, axis in enumerate(header.axes) if header.shape[n] != 1 or axis in "YX"]
+
+
+def name_axes(header: Header, given: str | None = None) -> str:
+    """Return one of T, C, Z, Y, X or M (tile) for each of the `long_axes`.
+
+    The `InputError` for a series with no sound reading ends a sentence that begins with its name.
+    """
+    axes = "".join(header.axes[n] for n in long_axes(header))
+    shape = [header.shape[n] for n in long_axes(header)]
+    if header.refusal:
+        raise InputError(header.refusal)
+    if 0 in shape:
+        raise InputError("has no pixels")
+    if axes.count("Y") != 1 or axes.count("X") != 1 or 1 in (shape[axes.index(axis)] for axis in "YX"):
+        raise InputError(LINE_SCAN)
+    if given:
+        return _check_given(given.strip().upper(), axes, shape)
+    for axis, length in zip(axes, shape, strict=True):
+        if axis not in "TCZYXSMQ":
+            what = _UNSOUND.get(axis, f"a scan along an axis '{axis}'")
+            raise InputError(f"is {what} ({length} steps), which has no sound reading as channels or planes")
+    named = _name_unknown(axes.replace("S", "C"), shape)
+    if "Q" in named or any(named.count(axis) > 1 for axis in "TCZ"):
+        raise InputError(f"has axes {_show(axes, shape)}, which do not fit time, channel, depth, y and x")
+    return named
+
+
+def _name_unknown(axes: str, shape: list[int]) -> str:
+    if axes.endswith("QYX") and "C" not in axes and shape[-1] <= _MOST_CHANNELS < min(shape[-3:-1]):
+        axes = axes[:-3] + "YXC"
+    named = list(axes)
+    unknown = [n for n, axis in enumerate(axes) if axis == "Q"]
+    # Time comes first, so of three unnamed axes only the last two can be the channels.
+    shortest = min(reversed(unknown[-2:]), key=shape.__getitem__, default=None)
+    if shortest is not None and "C" not in axes and (shape[shortest] <= _MOST_CHANNELS or len(unknown) > 2):
+        named[shortest] = "C"
+        unknown.remove(shortest)
+    for n, axis in zip(reversed(unknown), (axis for axis in "ZTC" if axis not in axes), strict=False):
+        named[n] = axis
+    return "".join(named)
+
+
+def _check_given(given: str, axes: str, shape: list[int]) -> str:
+    named, own = given.replace("S", "C"), axes.replace("S", "C")
+    valid = {"Y", "X"} <= set(named) <= set("TCZYXM") and len(set(named)) == len(named)
+    if valid and len(named) == len(axes):
+        return named
+    # In a batch some files lack an axis that the others have.
+    if valid and "".join(axis for axis in named if axis in own) == own:
+        return own
+    raise InputError(
+        f"cannot have axes '{given}': it is stored as {_show(axes, shape)}. Give one letter for each "
+        "of these, in this order, from T (time), Z (depth), C (channel), M (tile), Y and X"
+    )
+
+
+def _show(axes: str, shape: list[int]) -> str:
+    return f"{axes} ({' × '.join(map(str, shape))})"

@@ -10,11 +10,10 @@ import pandas as pd
 import shapely
 from numpy.typing import ArrayLike
 
-from napari_flyqma.io.atomic import replacing
-from napari_flyqma.io.drawings import geojson, painted, shapes
-from napari_flyqma.io.drawings.drawing import Drawing
-from napari_flyqma.io.failures import AnyPath, existing, naming, reading
+from napari_flyqma.io import fiji_rois, geojson, shapes
+from napari_flyqma.io.files import AnyPath, existing, naming, reading, replacing
 from napari_flyqma.io.images import is_image
+from napari_flyqma.io.shapes import Drawing
 from napari_flyqma.io.tables import TABLE_SUFFIXES
 from napari_flyqma.model import limits
 from napari_flyqma.model.errors import InputError
@@ -98,8 +97,6 @@ def regions_from_shapes(
 
 def write_regions(path: AnyPath, regions: Sequence[Region], furrow: Furrow | None = None) -> None:
     """Write regions, and the furrow with its posterior point, for Fiji (.zip, .roi) or QuPath (.geojson)."""
-    from napari_flyqma.io.drawings import fiji
-
     suffix = Path(path).suffix.lower()
     if suffix not in REGION_SUFFIXES:
         raise InputError(f"{path}: regions are saved as .zip or .roi for Fiji, or as .geojson for QuPath.")
@@ -111,7 +108,7 @@ def write_regions(path: AnyPath, regions: Sequence[Region], furrow: Furrow | Non
         drawings.append(Drawing("line", [np.array(furrow.curve)], "furrow", band=furrow.band))
         drawings.append(Drawing("point", [np.array([furrow.posterior])], "posterior"))
     with replacing(path) as temporary:
-        (fiji if suffix in _FIJI else geojson).write(temporary, drawings)
+        (fiji_rois if suffix in _FIJI else geojson).write(temporary, drawings)
 
 
 def write_furrow(path: AnyPath, furrow: Furrow) -> None:
@@ -134,17 +131,15 @@ def clone_regions(outlines: pd.DataFrame, scheme: Scheme) -> tuple[Region, ...]:
 
 
 def _read(path: AnyPath, stack: Stack | None) -> list[Drawing]:
-    from napari_flyqma.io.drawings import fiji
-
     file = existing(path, folder_allowed=is_image(path))
     suffix = file.suffix.lower()
     with reading(path):
         if suffix in REGION_SUFFIXES:
-            found: Iterable[Drawing] = (fiji if suffix in _FIJI else geojson).read(file)
+            found: Iterable[Drawing] = (fiji_rois if suffix in _FIJI else geojson).read(file)
         elif suffix in TABLE_SUFFIXES:
-            found = shapes.read(file)
+            found = shapes.read_shapes_table(file)
         elif is_image(file):
-            found = painted.read(file, stack)
+            found = shapes.read_painted(file, stack)
         else:
             raise InputError(f"{path} is not a Fiji ROI, GeoJSON, napari's shapes as CSV, or a mask image.")
         drawings, vertices = [], 0

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from napari_flyqma.io.failures import AnyPath, existing, naming
+from napari_flyqma.io.files import AnyPath, existing, naming
 from napari_flyqma.io.tables import read_text_table
 from napari_flyqma.model import limits
 from napari_flyqma.model.errors import InputError

@@ -4,13 +4,21 @@ import io
 import unicodedata
 from collections import Counter
 from collections.abc import Collection
+from pathlib import Path
+from typing import BinaryIO
 
 import pandas as pd
 
-from napari_flyqma.io.failures import AnyPath, existing, naming, reading
-from napari_flyqma.io.layout import Layout, check_last_row, find_layout, rows_of_values
-from napari_flyqma.io.numbers import find_decimal_mark, has_comma_numbers, parse_column
-from napari_flyqma.io.positions import add_positions
+from napari_flyqma.io.delimited import (
+    Layout,
+    check_last_row,
+    find_decimal_mark,
+    find_layout,
+    has_comma_numbers,
+    parse_column,
+    rows_of_values,
+)
+from napari_flyqma.io.files import AnyPath, existing, naming, reading
 from napari_flyqma.io.text import read_text, refuse_long_lines, unguard
 from napari_flyqma.io.workbooks import sheet_as_text
 from napari_flyqma.model import limits
@@ -36,25 +44,13 @@ def read_text_table(path: AnyPath, known: Collection[str]) -> pd.DataFrame:
     return _read(path, known)
 
 
-def read_cells(path: AnyPath, x: str | None = None, y: str | None = None) -> pd.DataFrame:
-    """Read a table of cells, and add `x`, `y` and, where recognised, `z`, `t`, `disc` and `id`.
-
-    `x` and `y` name the position columns where they are not recognised, or in doubt.
-    """
-    table = read_table(path)
-    with naming(path):
-        return add_positions(table, x, y)
-
-
 def _read(path: AnyPath, known: Collection[str]) -> pd.DataFrame:
     file = existing(path)
     with reading(path):
         with file.open("rb") as stream:
             start = stream.read(4)
         if start == b"PAR1":
-            from napari_flyqma.io.parquet import read_parquet
-
-            return read_parquet(file)
+            return _read_parquet(file)
         if start == _OLD_EXCEL:
             raise InputError(f"{path} is an Excel 97 or a protected workbook. Save it as .xlsx or CSV.")
         is_workbook = start == b"PK\x03\x04"
@@ -160,3 +156,35 @@ def _without_unnamed(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
             f"Put quotes around values that hold '{layout.separator}', or name every column."
         )
     return table.iloc[:, [number for number, name in enumerate(layout.names) if name or filled[number]]]
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    """Read a table, with a named index as columns. Its size is checked before it is unpacked."""
+    import pyarrow.parquet
+
+    with path.open("rb") as stream:
+        file = pyarrow.parquet.ParquetFile(stream)
+        stated = file.metadata
+        limits.refuse_past(stated.num_rows, limits.CELLS, "rows", path)
+        limits.refuse_past(stated.num_columns, limits.COLUMNS, "columns", path)
+        groups = [stated.row_group(group) for group in range(stated.num_row_groups)]
+        # A cell may hold a list.
+        values = sum(group.column(n).num_values for group in groups for n in range(stated.num_columns))
+        limits.refuse_past(values, limits.TABLE_VALUES, "values", path)
+        size = sum(group.total_byte_size for group in groups)
+        limits.refuse_past(size, limits.TABLE_BYTES, "unpacked bytes", path)
+        texts = [c.name for c in file.schema if c.physical_type == "BYTE_ARRAY" and c.path == c.name]
+        limits.refuse_past(_text_bytes(stream, texts), limits.TABLE_BYTES, "bytes of text", path)
+        table = file.read().to_pandas()
+    return table.reset_index(drop=not any(table.index.names))
+
+
+def _text_bytes(stream: BinaryIO, columns: list[str]) -> int:
+    """Add up the texts, each of which the file keeps, and counts, once however many rows have it."""
+    import pyarrow.compute
+    import pyarrow.parquet
+
+    coded = pyarrow.parquet.ParquetFile(stream, read_dictionary=columns).read(columns)
+    chunks = (chunk for column in coded for chunk in column.chunks if pyarrow.types.is_dictionary(chunk.type))
+    lengths = (pyarrow.compute.binary_length(chunk.dictionary).take(chunk.indices) for chunk in chunks)
+    return sum(pyarrow.compute.sum(length, min_count=0).as_py() for length in lengths)

@@ -14,9 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from napari_flyqma.io.archives import open_archive
-from napari_flyqma.io.atomic import replacing
-from napari_flyqma.io.failures import AnyPath
+from napari_flyqma.io.files import AnyPath, open_archive, replacing
 from napari_flyqma.model import limits
 
 # Excel's limits on the rows under a header, and on a sheet's name.

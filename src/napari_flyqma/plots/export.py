@@ -16,8 +16,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
-from napari_flyqma.io.atomic import replacing
-from napari_flyqma.io.failures import AnyPath
+from napari_flyqma.io.files import AnyPath, replacing
 from napari_flyqma.model.arrays import Array
 from napari_flyqma.model.errors import InputError
 

@@ -75,7 +75,7 @@ def read_images(path: str | Sequence[str]) -> list[LayerData]:
 
 def read_cell_table(path: str | Sequence[str]) -> list[LayerData]:
     """Give a point a cell, with the table's columns as its features."""
-    from napari_flyqma.io.tables import read_cells
+    from napari_flyqma.io.cell_tables import read_cells
     from napari_flyqma.study.inputs.sources import table_sources
     from napari_flyqma.study.viewing.positions import position_candidates
 

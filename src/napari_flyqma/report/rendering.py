@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 
 from napari_flyqma import __version__
-from napari_flyqma.io.atomic import replacing
+from napari_flyqma.io.files import replacing
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from napari_flyqma.io.atomic import replacing
 from napari_flyqma.io.export import write_table
+from napari_flyqma.io.files import replacing
 from napari_flyqma.model.parallel import thread_map
 from napari_flyqma.study.recipe_file import write_recipe
 from napari_flyqma.study.results.analysis import Analysis
 from napari_flyqma.study.results.lineages import lineages_of
 from napari_flyqma.study.results.notes import list_discs
-from napari_flyqma.study.storage import outdated
+from napari_flyqma.study.storage import folders
 from napari_flyqma.study.storage.cache import Cache, Slot
 from napari_flyqma.study.storage.history import History
 from napari_flyqma.study.storage.links import is_tracking
@@ -48,7 +48,7 @@ def export_tables(history: History, analysis: Analysis) -> None:
 
 
 def export(history: History, analysis: Analysis, writers: Mapping[str, Callable[[Path], object]]) -> None:
-    """Write files of `outdated.EXPORTS` to the study's folder, and keep the outdated notice true."""
+    """Write files of `folders.EXPORTS` to the study's folder, and keep the outdated notice true."""
     folder = history.store.path.parent
     history.acquire()
     with history.exporting:
@@ -63,10 +63,10 @@ def export(history: History, analysis: Analysis, writers: Mapping[str, Callable[
         finally:
             with history.guard:
                 if analysis.revision != history.current()[1]:
-                    outdated.mark(folder)
+                    folders.mark_outdated(folder)
         with history.guard:
             if analysis.revision == history.current()[1]:
-                outdated.clear(folder, writers)
+                folders.clear_outdated(folder, writers)
 
 
 def _write_sparing_changes(path: Path, write: Callable[[Path], object], cache: Cache) -> None:
@@ -80,4 +80,4 @@ def _write_sparing_changes(path: Path, write: Callable[[Path], object], cache: C
 
 
 def has_outdated_tables(folder: Path) -> bool:
-    return not {"cells.csv", "detections.csv"}.isdisjoint(outdated.listed(folder))
+    return not {"cells.csv", "detections.csv"}.isdisjoint(folders.list_outdated(folder))

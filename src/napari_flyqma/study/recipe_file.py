@@ -4,9 +4,8 @@ import json
 from pathlib import Path
 
 from napari_flyqma.annotation import AnnotationModel
-from napari_flyqma.io.atomic import replacing
-from napari_flyqma.io.failures import existing, reading
-from napari_flyqma.io.recipes import read_toml, write_toml
+from napari_flyqma.io.files import existing, reading, replacing
+from napari_flyqma.io.text import read_toml, write_toml
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.study.recipe import Recipe
 

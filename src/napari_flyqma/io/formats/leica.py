@@ -7,8 +7,8 @@ from typing import Any
 import liffile
 import numpy as np
 
-from napari_flyqma.io.failures import damaged
-from napari_flyqma.io.formats.stored import CUT_OFF, Index, Stored, ceiling, micrometres, refused
+from napari_flyqma.io.files import damaged
+from napari_flyqma.io.formats.header import CUT_OFF, Header, Index, ceiling, micrometres, refused
 from napari_flyqma.model.arrays import Array
 from napari_flyqma.model.errors import InputError
 
@@ -25,7 +25,7 @@ _COLORS = {
 }
 
 
-def scan(path: Path) -> list[Stored]:
+def scan(path: Path) -> list[Header]:
     """Describe each image of a project."""
     with path.open("rb") as stream:
         # liffile makes room for as many UTF-16 characters of XML as bytes 9 to 12 state.
@@ -59,13 +59,13 @@ class _Strided:
             n * step for n, step in zip(index[1:], self.steps, strict=False)
         )
         size = _extent(self.shape[-2:], self.steps[-2:]) + self.dtype.itemsize
-        stored = np.fromfile(self.path, np.uint8, size, offset=start)
-        if stored.size < size:
+        data = np.fromfile(self.path, np.uint8, size, offset=start)
+        if data.size < size:
             raise damaged(self.path, "it ends before this plane")
-        return np.ndarray(self.shape[-2:], self.dtype, stored, strides=self.steps[-2:])
+        return np.ndarray(self.shape[-2:], self.dtype, data, strides=self.steps[-2:])
 
 
-def _describe(path: Path, image: Any) -> Stored:
+def _describe(path: Path, image: Any) -> Header:
     if image.is_flim:
         return refused(image.name, "is a lifetime (FLIM) recording")
     description = image.xml_element.find("Data/Image/ImageDescription")
@@ -93,7 +93,7 @@ def _describe(path: Path, image: Any) -> Stored:
         return refused(image.name, "has channels of different or unknown pixel types")
     starts = tuple(block.offset + int(channel.get("BytesInc")) for channel in channels)
     end = max(starts) + _extent(shape, steps) + dtype.itemsize
-    return Stored(
+    return Header(
         "C" + "".join(axes),
         (len(channels), *shape),
         dtype,

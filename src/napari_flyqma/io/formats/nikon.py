@@ -9,7 +9,7 @@ from pathlib import Path
 import nd2
 import numpy as np
 
-from napari_flyqma.io.formats.stored import LINE_SCAN, Index, Stored, ceiling, plane_key, version
+from napari_flyqma.io.formats.header import LINE_SCAN, Header, Index, ceiling, plane_key, version
 from napari_flyqma.model.arrays import Array
 
 # nd2's letters for stage positions and unknown loops, and ours.
@@ -18,7 +18,7 @@ _FRAME_AXES = "CYXS"
 _lock = threading.Lock()
 
 
-def scan(path: Path) -> list[Stored]:
+def scan(path: Path) -> list[Header]:
     """Describe the file's one image, whose stage positions are tiles."""
     with _lock, _parse(path, version(path)) as file:
         sizes = dict(file.sizes)
@@ -35,7 +35,7 @@ def scan(path: Path) -> list[Stored]:
         )
     frames = _Frames(path, tuple(sizes[axis] for axis in loops), "".join(sizes)[len(loops) :])
     return [
-        Stored(
+        Header(
             "".join(sizes).translate(_OUR_AXES),
             tuple(sizes.values()),
             dtype,

@@ -10,8 +10,8 @@ import numpy as np
 import oiffile
 import tifffile
 
-from napari_flyqma.io.failures import damaged
-from napari_flyqma.io.formats.stored import CUT_OFF, Index, Stored, ceiling, micrometres
+from napari_flyqma.io.files import damaged
+from napari_flyqma.io.formats.header import CUT_OFF, Header, Index, ceiling, micrometres
 from napari_flyqma.model.arrays import Array
 
 # Each plane is a TIFF with its position in its name, as in s_C001Z012.tif. L is the wavelength.
@@ -21,7 +21,7 @@ _OUR_AXES = str.maketrans("L", "E")
 _SMALLEST_SECTOR = 512
 
 
-def scan(path: Path) -> list[Stored]:
+def scan(path: Path) -> list[Header]:
     """Describe the acquisition, without the reference pictures that are stored beside it."""
     _CheckedContainer(path).close()
     with oiffile.OifFile(path) as file:
@@ -42,7 +42,7 @@ def scan(path: Path) -> list[Stored]:
     channels = [settings.get(f"Channel {number} Parameters", {}) for number in range(1, 9)]
     is_line_scan = any(scan.get("AxisCode") == "Y" and scan.get("MaxSize") in (0, 1) for scan in scans)
     return [
-        Stored(
+        Header(
             axes.translate(_OUR_AXES) + ("QX" if is_line_scan else "YX"),
             (*shape, page.imagelength, page.imagewidth),
             np.dtype(page.dtype),

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import zarr
 
-from napari_flyqma.io.formats.stored import Index, Stored, micrometres, plane_key, refused
+from napari_flyqma.io.formats.header import Header, Index, micrometres, plane_key, refused
 from napari_flyqma.model import limits
 from napari_flyqma.model.arrays import Array
 from napari_flyqma.model.errors import InputError
 
 
-def scan(path: Path) -> list[Stored]:
+def scan(path: Path) -> list[Header]:
     """Describe each image at its full resolution."""
     root = zarr.open_group(zarr.storage.LocalStore(path, read_only=True), mode="r")
     groups = list(islice(_images(root), limits.SERIES + 1))
@@ -44,7 +44,7 @@ def _images(group: Any) -> Iterator[Any]:
         yield from _images(group[name])
 
 
-def _describe(path: Path, group: Any) -> Stored:
+def _describe(path: Path, group: Any) -> Header:
     metadata = _metadata(group)
     pyramid = metadata["multiscales"][0]
     level = pyramid["datasets"][0]
@@ -68,7 +68,7 @@ def _describe(path: Path, group: Any) -> Stored:
     }
     channels = metadata.get("omero", {}).get("channels", [])
     colors = [re.fullmatch("#?([0-9a-f]{6})", str(channel.get("color")).lower()) for channel in channels]
-    return Stored(
+    return Header(
         letters,
         array.shape,
         array.dtype,

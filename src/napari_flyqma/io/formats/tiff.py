@@ -1,23 +1,22 @@
-"""The pixels of TIFF files: plain, ImageJ, OME and LSM."""
+"""TIFF files, plain, ImageJ, OME and LSM: their pixels, then each dialect's names, colours and sizes."""
 
 import math
 import re
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Literal
+from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
 
-from napari_flyqma.io.failures import damaged, reading
-from napari_flyqma.io.formats.stored import CUT_OFF, Index, Stored, plane_key, version
-from napari_flyqma.io.formats.tiff_metadata import describe, other_files, read_ome, stated_planes
-from napari_flyqma.io.names import leaves_folder
+from napari_flyqma.io.files import damaged, leaves_folder, reading
+from napari_flyqma.io.formats.header import CUT_OFF, Header, Index, ceiling, micrometres, plane_key, version
 from napari_flyqma.model import limits
 from napari_flyqma.model.arrays import Array
 from napari_flyqma.model.errors import InputError
@@ -28,9 +27,15 @@ _OUR_OME_AXES = str.maketrans("R", "M")
 _BIGTIFF = 43
 # A private tag of no known type, and missing planes, for which their own series is refused.
 _HARMLESS = re.compile("invalid data type|OME series (failed to read|is missing)")
+_RESOLUTION_UNITS = {2: 25_400.0, 3: 10_000.0, 4: 1_000.0, 5: 1.0}
+# A pixel of more micrometres than this in the resolution tags is a screen's or a printer's dots per inch.
+_COARSEST_PIXEL = 20.0
+_ALPHA = (tifffile.EXTRASAMPLE.ASSOCALPHA, tifffile.EXTRASAMPLE.UNASSALPHA)
+# ImageJ keeps signed 16-bit values unsigned, with this straight line (function 0) as their calibration.
+_SIGNED = {"cf": 0, "c0": -(2**15), "c1": 1}
 
 
-def scan(path: Path) -> list[Stored]:
+def scan(path: Path) -> list[Header]:
     """Describe each series of a TIFF file."""
     return _parse(path, version(path)).series
 
@@ -59,7 +64,7 @@ class _Parsed:
     """A file's directory of pages, parsed once. The file is open only while a page is being read."""
 
     def __init__(self, path: Path) -> None:
-        self._as_stored: list[Stored] = []
+        self._headers: list[Header] = []
         self._pages: list[list[Any]] = []
         self._lock = threading.RLock()
         self._readers: Counter[tifffile.FileHandle] = Counter()
@@ -67,12 +72,12 @@ class _Parsed:
         # tifffile seeks a Micro-Manager set's files by a pattern that brackets upset; their OME names them.
         flags: dict[str, Any] = {"is_mmstack": False} if "[" in str(path.resolve()) else {}
         with reading(path) as errors, tifffile.TiffFile(path, **flags) as tiff:
-            ome = read_ome(tiff)
-            limits.refuse_past(stated_planes(ome), limits.FILE_PLANES, "planes", path)
+            ome = _read_ome(tiff)
+            limits.refuse_past(_stated_planes(ome), limits.FILE_PLANES, "planes", path)
             limits.refuse_past(
                 math.prod(tiff.pages.first.shaped[2:4]), limits.PLANE_PIXELS, "pixels a plane", path
             )
-            for name in other_files(ome):
+            for name in _other_files(ome):
                 if leaves_folder(name):
                     raise InputError(f"{path} has planes in '{name}', which is outside its folder.")
                 if (other := Path(tiff.filehandle.dirname, name)).is_file():
@@ -81,41 +86,41 @@ class _Parsed:
             images = tiff.series[:1] + [one for one in tiff.series[1:] if not one.keyframe.is_reduced]
             for series in images:
                 self._add(path, tiff, series)
-            self.series = describe(tiff, ome, images, self._as_stored)
+            self.series = _describe(tiff, ome, images, self._headers)
             # tifffile logs a broken chain of pages and goes on with those that it has.
             if serious := [error for error in errors if not _HARMLESS.search(error)]:
                 raise damaged(path, serious[0].split("> ", 1)[-1])
 
     def _add(self, path: Path, tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries) -> None:
         axes = series.axes.upper().translate(_OUR_OME_AXES if series.kind == "ome" else _OUR_AXES)
-        read = partial(_read_page, path, len(self._as_stored))
-        stored = Stored(axes, series.shape, series.dtype, read, series.name)
+        read = partial(_read_page, path, len(self._headers))
+        header = Header(axes, series.shape, series.dtype, read, series.name)
         pages: list[Any] = []
         if series.dataoffset is not None and series.keyframe.parent is tiff and not series.is_multifile:
             dtype = series.dtype.newbyteorder(tiff.byteorder)
-            stored = replace(stored, read=_Contiguous(path, series.dataoffset, dtype, axes, series.shape))
+            header = replace(header, read=_Contiguous(path, series.dataoffset, dtype, axes, series.shape))
             whole = series.dataoffset + series.nbytes <= tiff.filehandle.size
         else:
             limits.refuse_past(len(series), limits.FILE_PLANES, "planes", path)
             pages = list(series)
             whole = len(pages) * series.keyframe.size >= series.size and all(map(_is_whole, pages))
         if whole and tiff.is_ome:
-            stored = replace(stored, home=Path((pages[0].parent if pages else tiff).filehandle.path))
+            header = replace(header, home=Path((pages[0].parent if pages else tiff).filehandle.path))
         self._pages.append(pages)
-        self._as_stored.append(stored if whole else replace(stored, refusal=CUT_OFF))
+        self._headers.append(header if whole else replace(header, refusal=CUT_OFF))
 
     def read(self, number: int, index: Index) -> Array:
         """Decode the pages that hold a plane: one, unless an array was saved with its channels last."""
-        stored, pages = self._as_stored[number], self._pages[number]
+        header, pages = self._headers[number], self._pages[number]
         # The last axes lie within a page, and the first count the pages.
-        split = _plane_start(stored.axes)
-        while split and math.prod(stored.shape[split:]) < pages[0].size:
+        split = _plane_start(header.axes)
+        while split and math.prod(header.shape[split:]) < pages[0].size:
             split -= 1
-        count = math.prod(stored.shape[split:]) // pages[0].size
-        first = _flat(index[:split], stored.shape[:split]) * count
+        count = math.prod(header.shape[split:]) // pages[0].size
+        first = _flat(index[:split], header.shape[:split]) * count
         decoded = [self._decode(page) for page in pages[first : first + count]]
         values = decoded[0] if count == 1 else np.stack(decoded)
-        return values.reshape(stored.shape[split:])[plane_key(stored.axes[split:], index[split:])]
+        return values.reshape(header.shape[split:])[plane_key(header.axes[split:], index[split:])]
 
     def _decode(self, page: Any) -> Array:
         with self._opened(page.parent.filehandle):
@@ -182,3 +187,126 @@ def _plane_start(axes: str) -> int:
 
 def _flat(index: Index, shape: tuple[int, ...]) -> int:
     return int(np.ravel_multi_index(index, shape)) if shape else 0
+
+
+def _read_ome(tiff: tifffile.TiffFile) -> ElementTree.Element:
+    """Return a file's OME metadata, which are empty if it has none."""
+    return ElementTree.fromstring(tiff.ome_metadata or "<OME/>")
+
+
+def _stated_planes(ome: ElementTree.Element) -> int:
+    """Count the planes that OME metadata promise, for each of which tifffile makes room."""
+    images = ome.findall("{*}Image/{*}Pixels")
+    sized = sum(math.prod(int(image.get(f"Size{axis}", 1)) for axis in "TCZ") for image in images)
+    runs = ome.findall("{*}Image/{*}Pixels/{*}TiffData")
+    return max(sized, sum(int(run.get("PlaneCount", run.get("NumPlanes", 0))) for run in runs))
+
+
+def _other_files(ome: ElementTree.Element) -> set[str]:
+    """Return the names of the files that tifffile opens for an OME set's planes."""
+    links = ome.iterfind("{*}Image/{*}Pixels/{*}TiffData/{*}UUID")
+    return {link.get("FileName", "") for link in links if link.text != ome.get("UUID")}
+
+
+def _describe(
+    tiff: tifffile.TiffFile,
+    ome: ElementTree.Element,
+    found: list[tifffile.TiffPageSeries],
+    series: list[Header],
+) -> list[Header]:
+    """Add to each series, which tifffile has `found`, what the file's metadata say of it."""
+    images = ome.findall("{*}Image") if found[0].kind in ("ome", "mmstack") else []
+    if found[0].kind == "mmstack":
+        # Micro-Manager's positions are one series to tifffile, and have the same channels.
+        images = images[:1]
+    elif len(images) != len(series):
+        # tifffile passes over an image none of whose planes is there.
+        uses = Counter(image.get("Name") for image in images)
+        named = {image.get("Name"): image for image in images}
+        images = [named[one.name] for one in series] if all(uses[one.name] == 1 for one in series) else []
+    described = []
+    for number, header in enumerate(series):
+        page = found[number].keyframe
+        if images:
+            header = _ome(header, images[number])
+        elif tiff.is_lsm:
+            header = _lsm(header, tiff.lsm_metadata or {})
+        else:
+            header = _imagej(_plain(header, page), page, tiff.imagej_metadata or {})
+        described.append(_without_alpha(header, page))
+    return described
+
+
+def _plain(header: Header, page: tifffile.TiffPage) -> Header:
+    y, x = (_per_pixel(page, tag) * _RESOLUTION_UNITS.get(page.resolutionunit, 0) for tag in "YX")
+    return replace(header, pixel_size=(None, y, x)) if 0 < x < _COARSEST_PIXEL else header
+
+
+def _per_pixel(page: tifffile.TiffPage, axis: str) -> float:
+    pixels, units = page.tags.valueof(f"{axis}Resolution", (0, 1))[:2]
+    return float(units / pixels) if pixels else 0.0
+
+
+def _imagej(header: Header, page: tifffile.TiffPage, metadata: dict[str, Any]) -> Header:
+    if unit := metadata.get("unit"):
+        z = micrometres(metadata.get("spacing"), metadata.get("zunit", unit))
+        y = micrometres(_per_pixel(page, "Y"), metadata.get("yunit", unit))
+        x = micrometres(_per_pixel(page, "X"), unit)
+        header = replace(header, pixel_size=(z, y, x)) if x else header
+    if header.dtype == np.uint16 and _SIGNED.items() <= metadata.items():
+        header = replace(header, dtype=np.dtype(np.int16), read=partial(_read_signed, header.read))
+    tables = np.reshape(metadata.get("LUTs", []), (-1, 3, 256))
+    colors = [f"#{bytes(table[:, -1].tolist()).hex()}" for table in tables]
+    return replace(header, channels=_imagej_names(header, metadata), colors=colors)
+
+
+def _read_signed(read: Callable[[Index], Array], index: Index) -> Array:
+    return (read(index).astype(np.int32) + _SIGNED["c0"]).astype(np.int16)
+
+
+def _imagej_names(header: Header, metadata: dict[str, Any]) -> list[str]:
+    """Slice labels name the channels if they repeat with them; Bio-Formats' `c:1/3 ...` are no names."""
+    count = dict(zip(header.axes, header.shape, strict=True)).get("C", 1)
+    labels = metadata.get("Labels", [])
+    labels = [label.split("\n")[0] for label in ([labels] if isinstance(labels, str) else labels)]
+    names: list[str] = labels[:count]
+    repeats = labels == names * (len(labels) // count) and len(set(names)) == count
+    return names if repeats and not any(re.match(r"[czt]:\d+", name) for name in names) else []
+
+
+def _ome(header: Header, image: ElementTree.Element) -> Header:
+    pixels = image.findall("{*}Pixels")[0]
+    z, y, x = (
+        micrometres(pixels.get(f"PhysicalSize{axis}"), pixels.get(f"PhysicalSize{axis}Unit", "µm"))
+        for axis in "ZYX"
+    )
+    channels = pixels.findall("{*}Channel")
+    # A colour is a signed integer of red, green, blue and alpha.
+    colors = [channel.get("Color", "") for channel in channels]
+    return replace(
+        header,
+        channels=[channel.get("Name") or channel.get("Fluor") for channel in channels],
+        colors=[f"#{int(c) >> 8 & 0xFFFFFF:06x}" if re.fullmatch(r"-?\d+", c) else None for c in colors],
+        pixel_size=(z, y, x),
+        saturation=ceiling(pixels.get("SignificantBits")),
+    )
+
+
+def _lsm(header: Header, metadata: dict[str, Any]) -> Header:
+    z, y, x = (micrometres(metadata.get(f"VoxelSize{axis}"), "m") for axis in "ZYX")
+    channels = metadata.get("ChannelColors") or {}
+    return replace(
+        header,
+        channels=channels.get("ColorNames", ()),
+        colors=[f"#{bytes(color[:3]).hex()}" for color in channels.get("Colors", ())],
+        pixel_size=(z, y, x),
+    )
+
+
+def _without_alpha(header: Header, page: tifffile.TiffPage) -> Header:
+    """Drop alpha from a picture. Arrays of four channels saved from Python are tagged as RGBA too."""
+    if not header.axes.endswith("S") or not page.extrasamples or page.extrasamples[-1] not in _ALPHA:
+        return header
+    if page.is_shaped and header.dtype != np.uint8:
+        return header
+    return replace(header, shape=(*header.shape[:-1], header.shape[-1] - 1))

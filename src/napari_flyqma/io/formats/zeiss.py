@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 from pylibCZIrw import czi
 
-from napari_flyqma.io.formats.stored import Index, Stored, ceiling, micrometres, refused
+from napari_flyqma.io.formats.header import Header, Index, ceiling, micrometres, refused
 from napari_flyqma.model.arrays import Array
 
 _TYPES = {
@@ -25,7 +25,7 @@ _OUR_AXES = str.maketrans("HRV", "PAA")
 _NO_SCENE = -1
 
 
-def scan(path: Path) -> list[Stored]:
+def scan(path: Path) -> list[Header]:
     """Describe each scene. The tiles of a scene come stitched, at the places that the file gives them."""
     positions: dict[int, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
     corners: dict[int, list[tuple[int, int]]] = defaultdict(list)
@@ -63,7 +63,7 @@ def scan(path: Path) -> list[Stored]:
             continue
         (left, top), (width, height) = np.min(corners[scene], 0).tolist(), np.ptp(corners[scene], 0).tolist()
         series.append(
-            Stored(
+            Header(
                 "".join(steps).translate(_OUR_AXES) + "YXS",
                 (*map(len, steps.values()), height, width, samples),
                 np.result_type(*(_TYPES[kind] for kind in types.values())),

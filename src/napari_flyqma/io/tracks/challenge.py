@@ -1,4 +1,4 @@
-"""The Cell Tracking Challenge's layout: a label image a frame, and a list of tracks with their mothers."""
+"""The Cell Tracking Challenge's layout: a label image a frame, and numbered tracks with their mothers."""
 
 import re
 from collections.abc import Callable
@@ -7,18 +7,32 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from napari_flyqma.io.atomic import replacing
-from napari_flyqma.io.failures import naming, reading
+from napari_flyqma.io.files import naming, reading, replacing
 from napari_flyqma.io.masks import read_mask
-from napari_flyqma.io.tracks.chains import chain_tracks
 from napari_flyqma.model import limits
-from napari_flyqma.model.arrays import Integers
+from napari_flyqma.model.arrays import Array, Integers
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.tracking.numbering import NONE, count_children, find_roots, parent_rows
 
 _LISTS = ("res_track.txt", "man_track.txt", "TRA/man_track.txt")
 _FRAME = re.compile(r"(?:mask|man_track)([0-9]+)\.tiff?", re.IGNORECASE)
 _DOT_RADIUS = 4
+
+
+def chain_tracks(track: Array, time: Array, mother: Array) -> Integers:
+    """Return the row of each detection's parent, from its track, its time and its track's mother.
+
+    A mother that is the track itself, is not there, or has not ended by then, is none.
+    """
+    rows = pd.DataFrame({"track": track, "time": time, "row": np.arange(len(track))})
+    if (repeated := rows.duplicated(["track", "time"])).any():
+        row = int(repeated.argmax())
+        raise InputError(f"Track {track[row]:g} is in frame {time[row]:g} twice.")
+    tracks = rows.sort_values("time", kind="stable").groupby("track")["row"]
+    before = tracks.shift(fill_value=NONE).sort_index().to_numpy(np.int64)
+    source = tracks.last().reindex(mother, fill_value=NONE).to_numpy(np.int64)
+    parent: Integers = np.where((before == NONE) & (time[source] < time), source, before)
+    return parent
 
 
 def find_list(path: Path) -> Path | None:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from napari_flyqma.io.failures import AnyPath, existing, naming, reading
-from napari_flyqma.io.positions import add_positions
+from napari_flyqma.io.cell_tables import add_positions
+from napari_flyqma.io.files import AnyPath, existing, naming, reading
 from napari_flyqma.io.tables import TABLE_SUFFIXES, read_table
 from napari_flyqma.io.tracks import btrack, challenge, trackmate
 
@@ -34,8 +34,19 @@ def read_detections(path: AnyPath, x: str | None = None, y: str | None = None) -
     Returns
     -------
     DataFrame
-        A row a detection, in the file's own units. Where the file has links, `parent` is the `id` of the
-        detection that each continues or was born from, or -1.
+        A row a detection, with its frame `t` and its position `y`, `x` (and `z`) in the file's own units.
+        Where the file has links, `parent` is the `id` of the detection that each continues or was born
+        from, or -1.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "btrack.csv")
+    ...     _ = path.write_text("ID,t,x,y,parent,root\\n1,0,5,5,1,1\\n1,1,6,5,1,1\\n2,2,9,5,1,1\\n")
+    ...     detections = read_detections(path)
+    >>> detections["parent"].tolist()
+    [-1, 0, 1]
     """
     if listed := challenge.find_list(Path(path)):
         return challenge.read_challenge(listed)
@@ -44,9 +55,7 @@ def read_detections(path: AnyPath, x: str | None = None, y: str | None = None) -
         if file.suffix.lower() == ".xml":
             return trackmate.read_xml(file)
         if file.suffix.lower() in _HDF5:
-            from napari_flyqma.io.tracks.btrack_hdf5 import read_hdf5
-
-            return read_hdf5(file)
+            return btrack.read_hdf5(file)
     table = _respelled(read_table(path), trackmate.COLUMNS)
     as_btrack = _respelled(table, btrack.COLUMNS, ("z", "dummy"))
     # In any other table `id` numbers the rows.

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from napari_flyqma.io.tables import read_table
-from napari_flyqma.io.tracks.chains import chain_tracks
+from napari_flyqma.io.tracks.challenge import chain_tracks
 from napari_flyqma.model import limits
 from napari_flyqma.model.arrays import Floats, Integers
 from napari_flyqma.model.columns import check_positions, numbers

@@ -9,11 +9,9 @@ from napari_flyqma.study.discs.channels import shared_roles
 from napari_flyqma.study.once import once
 from napari_flyqma.study.recipe import Recipe
 from napari_flyqma.study.storage.cache import Cache, Job, Value
-from napari_flyqma.study.storage.encoding import parsed
 from napari_flyqma.study.storage.files import Files
-from napari_flyqma.study.storage.records import DiscRecord, RunRecord
-from napari_flyqma.study.storage.state import State
-from napari_flyqma.study.storage.store import Store
+from napari_flyqma.study.storage.records import DiscRecord, RunRecord, parsed
+from napari_flyqma.study.storage.store import State, Store
 
 
 @dataclass(frozen=True)

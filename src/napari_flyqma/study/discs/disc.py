@@ -19,10 +19,9 @@ from napari_flyqma.study.discs.channels import match_channels, spell_channels
 from napari_flyqma.study.discs.context import Context
 from napari_flyqma.study.once import once
 from napari_flyqma.study.recipe import Recipe
-from napari_flyqma.study.storage.cache import Slot
-from napari_flyqma.study.storage.encoding import parsed, table_from_bytes
+from napari_flyqma.study.storage.cache import Slot, table_from_bytes
 from napari_flyqma.study.storage.labels import StoredLabels
-from napari_flyqma.study.storage.records import Mark
+from napari_flyqma.study.storage.records import Mark, parsed
 
 #: (t, label)
 Cell: TypeAlias = tuple[int, int]

@@ -18,11 +18,10 @@ from napari_flyqma.study.discs.disc import Cell, Disc, Grid
 from napari_flyqma.study.discs.pixels import FoundNuclei, Pixels, Reading
 from napari_flyqma.study.once import once
 from napari_flyqma.study.results.summaries import stack_tables
-from napari_flyqma.study.storage import outdated
+from napari_flyqma.study.storage import folders
 from napari_flyqma.study.storage.cache import Slot
-from napari_flyqma.study.storage.encoding import parsed
 from napari_flyqma.study.storage.labels import StoredLabels
-from napari_flyqma.study.storage.records import NucleiRecord, NucleiSource, Strip
+from napari_flyqma.study.storage.records import NucleiRecord, NucleiSource, Strip, parsed
 from napari_flyqma.study.storage.store import digest
 
 
@@ -160,7 +159,7 @@ class ImageDisc(Disc):
     def keep(self, nuclei: FoundNuclei) -> str:
         """Store a segmentation, and return its name."""
         name = digest(nuclei.record.source)
-        outdated.mark(self.context.store.path.parent)
+        folders.mark_outdated(self.context.store.path.parent)
         self.context.store.add_nuclei(self.id, name, nuclei.record.model_dump_json(), nuclei.blobs)
         return name
 

@@ -10,8 +10,7 @@ from napari_flyqma.model import columns
 from napari_flyqma.model.graph import is_volume
 from napari_flyqma.study.discs.disc import Cell, Disc, Grid
 from napari_flyqma.study.once import once
-from napari_flyqma.study.storage.cache import Slot
-from napari_flyqma.study.storage.encoding import table_from_bytes
+from napari_flyqma.study.storage.cache import Slot, table_from_bytes
 from napari_flyqma.study.storage.labels import StoredLabels, encode_frame
 from napari_flyqma.study.storage.records import Strip
 

@@ -20,7 +20,7 @@ from napari_flyqma.study.edits.genotype_edits import mark_cells
 from napari_flyqma.study.inputs.sources import Source, image_fields
 from napari_flyqma.study.recipe import Recipe
 from napari_flyqma.study.results.analysis import Analysis
-from napari_flyqma.study.storage.encoding import table_bytes
+from napari_flyqma.study.storage.cache import table_bytes
 from napari_flyqma.study.storage.files import FileRecord
 from napari_flyqma.study.storage.history import Draft
 from napari_flyqma.study.storage.records import DiscRecord, NucleiSource

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from napari_flyqma.io.failures import naming
+from napari_flyqma.io.files import naming
 from napari_flyqma.io.images import Series, list_series, read_image
 from napari_flyqma.io.tracks.detections import has_detections, read_detections
 from napari_flyqma.model.errors import InputError
@@ -17,7 +17,7 @@ from napari_flyqma.study.discs.channels import match_channels, require_nuclear, 
 from napari_flyqma.study.inputs import samples
 from napari_flyqma.study.inputs.sources import Source, expand_folders, image_source, table_sources
 from napari_flyqma.study.recipe import Recipe
-from napari_flyqma.study.storage.encoding import table_bytes
+from napari_flyqma.study.storage.cache import table_bytes
 from napari_flyqma.study.storage.links import MOVIES, MovieRecord
 from napari_flyqma.study.storage.store import digest
 from napari_flyqma.study.study import Study

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from napari_flyqma.io.failures import existing
+from napari_flyqma.io.files import existing
 from napari_flyqma.io.masks import fit_mask, read_mask
 from napari_flyqma.io.samples import Sample, read_samples
 from napari_flyqma.model.errors import InputError
@@ -28,7 +28,7 @@ from napari_flyqma.study.inputs.sources import (
     without_repeats,
 )
 from napari_flyqma.study.recipe import Recipe
-from napari_flyqma.study.storage.outdated import EXPORTS
+from napari_flyqma.study.storage.folders import EXPORTS
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from napari_flyqma.io.files import folded, in_order
 from napari_flyqma.io.images import image_name, is_image
-from napari_flyqma.io.names import folded
-from napari_flyqma.io.ordering import in_order
 from napari_flyqma.io.regions import read_furrow, read_regions
 from napari_flyqma.io.samples import Sample
 from napari_flyqma.model.errors import InputError

@@ -8,12 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from napari_flyqma.io.failures import existing, naming
+from napari_flyqma.io.cell_tables import placed_cells, read_cells
+from napari_flyqma.io.files import existing, in_order, naming
 from napari_flyqma.io.images import image_name, is_image, list_series, read_image
-from napari_flyqma.io.ordering import in_order
-from napari_flyqma.io.positions import placed_cells
 from napari_flyqma.io.saved_work import SavedDisc, is_saved_work, read_saved_work
-from napari_flyqma.io.tables import TABLE_SUFFIXES, read_cells
+from napari_flyqma.io.tables import TABLE_SUFFIXES
 from napari_flyqma.model import columns
 from napari_flyqma.model.arrays import Integers
 from napari_flyqma.model.errors import InputError
@@ -92,7 +91,7 @@ def find_sources(
                 for series in list_series(path, axes):
                     if series.stack and series.planes:
                         source = image_source((path,), series.stack, series.index, axes)
-                        found.sources.append(replace(source, home=series.planes.stored.home))
+                        found.sources.append(replace(source, home=series.planes.header.home))
                     else:
                         found.failures.append(str(series.refusal))
         except InputError as error:

@@ -13,7 +13,7 @@ from napari_flyqma.model.schemes import UNLABELLED
 from napari_flyqma.study.discs.channels import require_marker
 from napari_flyqma.study.discs.disc import Disc
 from napari_flyqma.study.storage.cache import Job, Slot
-from napari_flyqma.study.storage.encoding import parsed
+from napari_flyqma.study.storage.records import parsed
 from napari_flyqma.study.storage.store import digest
 
 

@@ -15,9 +15,9 @@ from napari_flyqma.model.settings import Frozen
 from napari_flyqma.study.discs.disc import Cell, Disc
 from napari_flyqma.study.discs.image_disc import ImageDisc
 from napari_flyqma.study.once import once
-from napari_flyqma.study.storage.cache import Slot
-from napari_flyqma.study.storage.encoding import parsed, table_from_bytes
+from napari_flyqma.study.storage.cache import Slot, table_from_bytes
 from napari_flyqma.study.storage.links import MOVIES, Link, MovieRecord, as_corrections
+from napari_flyqma.study.storage.records import parsed
 from napari_flyqma.study.storage.store import digest
 from napari_flyqma.tracking.numbering import NONE
 

@@ -1,5 +1,6 @@
 """Results kept by what they were computed from: all in memory, and the slow ones on disk too."""
 
+import io
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -11,10 +12,9 @@ from typing import Any, Generic, TypeVar
 import pandas as pd
 from pydantic import TypeAdapter
 
-from napari_flyqma.io.ordering import in_order
+from napari_flyqma.io.files import in_order
 from napari_flyqma.model.blas import reproducibly
 from napari_flyqma.model.progress import Progress
-from napari_flyqma.study.storage.encoding import table_bytes, table_from_bytes
 from napari_flyqma.study.storage.store import digest
 
 Value = TypeVar("Value")
@@ -83,6 +83,17 @@ class Job(Generic[Value]):
 
     slot: Slot[Value]
     call: Callable[[Progress], partial[Value]]
+
+
+def table_bytes(table: pd.DataFrame) -> bytes:
+    """Write a table in Arrow's file format."""
+    buffer = io.BytesIO()
+    table.reset_index(drop=True).to_feather(buffer)
+    return buffer.getvalue()
+
+
+def table_from_bytes(data: bytes) -> pd.DataFrame:
+    return pd.read_feather(io.BytesIO(data), use_threads=False)
 
 
 def _encode(value: Any, kind: type) -> bytes:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from napari_flyqma.io.ordering import in_order
+from napari_flyqma.io.files import in_order
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.parallel import thread_map
 from napari_flyqma.model.settings import Frozen

@@ -10,9 +10,8 @@ from filelock import FileLock, Timeout
 
 from napari_flyqma.model.errors import StudyError
 from napari_flyqma.model.settings import Frozen
-from napari_flyqma.study.storage import outdated
-from napari_flyqma.study.storage.state import Change, State
-from napari_flyqma.study.storage.store import Edit, Store
+from napari_flyqma.study.storage import folders
+from napari_flyqma.study.storage.store import Change, Edit, State, Store
 
 
 @dataclass
@@ -103,7 +102,7 @@ class History:
             if not draft.changes:
                 return
             edit = Edit(title, disc, draft.changes)
-            outdated.mark(self.store.path.parent)
+            folders.mark_outdated(self.store.path.parent)
             self.store.commit(edit, draft.blobs, undoable=undoable)
             self._state, self._revision = draft.state, self._revision + 1
         self._on_change(edit)
@@ -116,7 +115,7 @@ class History:
                 return None
             number, edit = step
             state = self.current()[0].after(edit.changes)
-            outdated.mark(self.store.path.parent)
+            folders.mark_outdated(self.store.path.parent)
             self.store.take_step(number, edit)
             self._state, self._revision = state, self._revision + 1
         self._on_change(edit)

@@ -1,11 +1,15 @@
 """What a study stores about each disc. `docs/study-format.md` describes these as they are on disk."""
 
-from typing import Literal
+from functools import lru_cache
+from typing import Any, Literal, TypeVar
 
+from napari_flyqma.model.errors import StudyError
 from napari_flyqma.model.settings import Frozen
 from napari_flyqma.model.stack import NO_PIXEL_SIZE, PixelSize
 from napari_flyqma.segmentation.settings import SegmentationSettings
 from napari_flyqma.study.storage.files import FileRecord
+
+Fact = TypeVar("Fact", bound=Frozen)
 
 
 class DiscRecord(Frozen):
@@ -93,3 +97,17 @@ class RunRecord(Frozen):
     """How many of the files that were last given to a run could not be added to the study."""
 
     refused: int = 0
+
+
+@lru_cache(maxsize=2**16)
+def _parsed(kind: type[Frozen], text: str) -> Any:
+    try:
+        return kind.model_validate_json(text)
+    except ValueError as error:
+        raise StudyError(f"The study holds a {kind.__name__} that this version cannot read.") from error
+
+
+def parsed(kind: type[Fact], text: str) -> Fact:
+    """Read a stored fact. Most are the same from one edit to the next, so they are parsed once."""
+    fact: Fact = _parsed(kind, text)
+    return fact

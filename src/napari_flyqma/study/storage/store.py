@@ -1,20 +1,20 @@
-"""The study's file: an SQLite database in which every edit is one transaction."""
+"""The study's file: facts by section and key in an SQLite database, where every edit is one transaction."""
 
 import hashlib
 import json
 import sqlite3
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from napari_flyqma.io.atomic import replacing
+from napari_flyqma.io.files import replacing
 from napari_flyqma.model.errors import StudyError
-from napari_flyqma.study.storage.state import Change
 
+Section = Mapping[str, str]
 FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"FQMA")
 _SCHEMA = f"""
@@ -27,6 +27,50 @@ CREATE TABLE blobs (digest TEXT PRIMARY KEY, data BLOB NOT NULL);
 CREATE TABLE revision (number INTEGER);
 INSERT INTO revision VALUES (0);
 """
+
+
+class Change(NamedTuple):
+    """One fact before and after an edit, as JSON; None where it does not exist."""
+
+    section: str
+    key: str
+    before: str | None
+    after: str | None
+
+    def reversed(self) -> "Change":
+        return Change(self.section, self.key, self.after, self.before)
+
+
+@dataclass(frozen=True)
+class State:
+    """Facts by section and key. It never changes, so a worker can read it while the user edits.
+
+    Sections are read from disk when first needed. `saved` is shared with later states: a section is
+    always read into it before its first change.
+    """
+
+    load: Callable[[str], Section]
+    saved: dict[str, Section] = field(default_factory=dict)
+    changed: Mapping[str, Section] = field(default_factory=dict)
+
+    def section(self, name: str) -> Section:
+        if name in self.changed:
+            return self.changed[name]
+        if name not in self.saved:
+            self.saved.setdefault(name, self.load(name))
+        return self.saved[name]
+
+    def after(self, changes: Iterable[Change]) -> "State":
+        """Return the state that follows some changes."""
+        sections: dict[str, dict[str, str]] = {}
+        for name, key, _, value in changes:
+            if name not in sections:
+                sections[name] = dict(self.section(name))
+            if value is None:
+                sections[name].pop(key, None)
+            else:
+                sections[name][key] = value
+        return State(self.load, self.saved, {**self.changed, **sections})
 
 
 def digest(*parts: object) -> str:

@@ -104,7 +104,7 @@ def open_arrays(
     """Take named arrays of one shape for the channels of an image, copying nothing."""
     import dask.array as da
 
-    from napari_flyqma.io.channels import name_channels
+    from napari_flyqma.io.images import name_channels
 
     order, shape = (axes or stored_axes).upper(), arrays[0][1].shape
     if (

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from napari_flyqma.io.positions import add_positions
+from napari_flyqma.io.cell_tables import add_positions
 from napari_flyqma.io.tables import TABLE_SUFFIXES, read_table
 from napari_flyqma.model.errors import InputError
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import platformdirs
 
-from napari_flyqma.io.atomic import replacing
+from napari_flyqma.io.files import replacing
 from napari_flyqma.model.errors import FlyqmaError
 from napari_flyqma.study.recipe import Recipe
 from napari_flyqma.study.storage.store import digest

@@ -8,9 +8,8 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 from roifile import ROI_OPTIONS, ROI_SUBTYPE, ROI_TYPE, ImagejRoi
 
-from napari_flyqma.io.archives import is_clutter, open_archive
-from napari_flyqma.io.drawings.drawing import CORNER, Drawing, ellipse
-from napari_flyqma.io.failures import damaged, naming, reading
+from napari_flyqma.io.files import damaged, is_clutter, naming, open_archive, reading
+from napari_flyqma.io.shapes import CORNER, Drawing, ellipse
 from napari_flyqma.model import limits
 from napari_flyqma.model.arrays import Floats
 from napari_flyqma.model.errors import InputError

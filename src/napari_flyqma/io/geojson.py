@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from napari_flyqma.io.drawings.drawing import CORNER, Drawing
+from napari_flyqma.io.shapes import CORNER, Drawing
 from napari_flyqma.io.text import read_text
 from napari_flyqma.model import limits
 from napari_flyqma.model.arrays import Floats

@@ -29,7 +29,7 @@ _MICROMETRES = {
 
 
 @dataclass(frozen=True)
-class Stored:
+class Header:
     """What a format's module finds out about one series.
 
     Attributes
@@ -58,9 +58,9 @@ class Stored:
     home: Path | None = None
 
 
-def refused(name: str, refusal: str) -> Stored:
+def refused(name: str, refusal: str) -> Header:
     """Describe a series that only holds its place in the numbering."""
-    return Stored("", (), np.dtype(np.uint8), np.zeros, name, refusal=refusal)
+    return Header("", (), np.dtype(np.uint8), np.zeros, name, refusal=refusal)
 
 
 def ceiling(bits: object) -> float | None:

@@ -1,10 +1,12 @@
-"""Recognise the columns in which other programs give a cell's position, frame, image and number."""
+"""Tables of cells: the columns in which other programs give a cell's position, frame, image and number."""
 
 import re
 
 import numpy as np
 import pandas as pd
 
+from napari_flyqma.io.files import AnyPath, naming
+from napari_flyqma.io.tables import read_table
 from napari_flyqma.model.columns import find_column, numbers
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.lists import list_columns
@@ -24,6 +26,37 @@ _ALIASES = {
     "disc": ("image", "image name", "imagenumber"),
     "id": ("spot id", "cell id", "object id"),
 }
+
+
+def read_cells(path: AnyPath, x: str | None = None, y: str | None = None) -> pd.DataFrame:
+    """Read a table of cells that Fiji, QuPath, CellProfiler, napari or a spreadsheet has saved.
+
+    Parameters
+    ----------
+    path : path
+        A CSV, TSV, Excel or Parquet file with a row a cell.
+    x, y : str, optional
+        The columns of positions, where they are not recognised or are in doubt.
+
+    Returns
+    -------
+    DataFrame
+        The file's rows and columns, with `x` and `y` in the file's own units and, where they are
+        recognised, `z`, `t`, `disc` and `id`.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "cells.csv")
+    ...     _ = path.write_text("Centroid X px;Centroid Y px;GFP\\n10,5;20;310\\n31,5;22;580\\n")
+    ...     cells = read_cells(path)
+    >>> cells["x"].tolist()
+    [10.5, 31.5]
+    """
+    table = read_table(path)
+    with naming(path):
+        return add_positions(table, x, y)
 
 
 def add_positions(table: pd.DataFrame, x: str | None = None, y: str | None = None) -> pd.DataFrame:

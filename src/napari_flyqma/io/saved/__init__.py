@@ -1,1 +1,0 @@
-"""One module for each program whose saved work opens as a study."""
