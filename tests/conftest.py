@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import sys
@@ -11,7 +12,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
-def pytest_addoption(pluginmanager):
+def pytest_addoption(parser, pluginmanager):
+    parser.addoption("--repin", action="store_true", help="Rewrite the values of the characterisation tests.")
     has_display = sys.platform != "linux" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     if has_display and pluginmanager.is_blocked("pytest-qt") and find_spec("pytestqt"):
         pluginmanager.import_plugin("pytestqt.plugin")
@@ -23,6 +25,26 @@ def data():
     if not os.environ.get("FLYQMA_TEST_DATA"):
         pytest.skip("FLYQMA_TEST_DATA is not set")
     return Path(os.environ["FLYQMA_TEST_DATA"]).resolve()
+
+
+@pytest.fixture
+def pinned(request):
+    """Hold numbers to those in the `reference.json` beside the test, which `pytest --repin` rewrites.
+
+    Such a characterisation test shows that a result has changed, and not that it is right.
+    """
+    path, name = request.path.with_name("reference.json"), request.node.name
+
+    def check(values, rel):
+        values = {key: float(value) for key, value in values.items()}
+        stored = json.loads(path.read_text()) if path.exists() else {}
+        if request.config.getoption("--repin"):
+            stored[name] = {key: float(f"{value:.12g}") for key, value in values.items()}
+            lines = (f"{json.dumps(key)}: {json.dumps(stored[key])}" for key in sorted(stored))
+            path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+        assert values == pytest.approx(stored[name], rel=rel, nan_ok=True)
+
+    return check
 
 
 @pytest.fixture(scope="session")

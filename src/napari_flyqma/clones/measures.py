@@ -28,6 +28,7 @@ from napari_flyqma.model.schemes import UNLABELLED, Scheme
 _TWINS = {"dosage": (0, 2), "twin-spot": (0, 2)}
 
 # The share of a triangle inside the outline that each of a clone's corners brings, by how many it has.
+# The outline joins the sides' midpoints, so it cuts off a quarter at one corner, and leaves 3/4 to two.
 _ENCLOSED = np.array([np.nan, 1 / 4, 3 / 8, 1 / 3])
 
 
@@ -51,6 +52,14 @@ def measure_clones(
     -------
     DataFrame
         A row a clone, by disc and clone number. Lengths and areas are in units of x.
+
+    Examples
+    --------
+    >>> from napari_flyqma.model.schemes import make_scheme
+    >>> y, x = np.indices((6, 6)).reshape(2, -1) * 10.0
+    >>> cells = pd.DataFrame({"y": y, "x": x, "genotype": np.where(x < 20, 0, 1)})
+    >>> measure_clones(cells, [], make_scheme("dosage"))["cells"].tolist()
+    [12, 24]
     """
     cells = with_clones(cells)
     tissue = tissue or tessellate(cells)
@@ -123,11 +132,28 @@ def _pixel_widths(cells: pd.DataFrame) -> Floats:
 def measure_coverage(cells: pd.DataFrame, scheme: Scheme, tissue: Tissue | None = None) -> pd.DataFrame:
     """Share out each disc's labelled cells within the region among the genotypes.
 
+    Parameters
+    ----------
+    cells : DataFrame
+        With `x`, `y` and `genotype`; optionally `disc`, `t`, `z`, `excluded` and `in_region`.
+    scheme : Scheme
+        Says which genotypes there can be.
+    tissue : Tissue, optional
+        `tessellate(cells)`, if it is at hand.
+
     Returns
     -------
     DataFrame
-        A row a disc and genotype, absent ones too: `cells` and their `cell_share`, `area` and its share,
-        `coverage`, and the number of `clones`. Planes are added up.
+        A row a disc and genotype, absent ones too: `cells` and their `cell_share`, `area` (in units of x,
+        squared) and its share, `coverage`, and the number of `clones`. Planes are added up.
+
+    Examples
+    --------
+    >>> from napari_flyqma.model.schemes import make_scheme
+    >>> y, x = np.indices((6, 6)).reshape(2, -1) * 10.0
+    >>> cells = pd.DataFrame({"y": y, "x": x, "genotype": np.where(x < 20, 0, 1)})
+    >>> measure_coverage(cells, make_scheme("dosage"))["cell_share"].round(2).tolist()
+    [0.33, 0.67, 0.0]
     """
     cells = with_clones(cells)
     tissue = tissue or tessellate(cells)
@@ -158,10 +184,28 @@ def _shares(amounts: Floats) -> Floats:
 
 
 def outline_clones(cells: pd.DataFrame, tissue: Tissue | None = None) -> pd.DataFrame:
-    """Return a row a clone: `disc`, `t`, `z`, `clone`, `genotype` and `outline`.
+    """Draw each clone's outline, halfway between its outermost nuclei and their neighbours.
 
-    `outline` is a shapely polygon or multipolygon in (x, y) order, with the clone's holes; it is empty for
-    a cell alone in its plane. A clone in a volume is projected along z, and its `z` is NaN.
+    Parameters
+    ----------
+    cells : DataFrame
+        As `find_clones` returns it; clones are found if it has none.
+    tissue : Tissue, optional
+        `tessellate(cells)`, if it is at hand.
+
+    Returns
+    -------
+    DataFrame
+        A row a clone: `disc`, `t`, `z`, `clone`, `genotype` and `outline`, a shapely polygon or multipolygon
+        in (x, y) order with the clone's holes. It is empty for a cell alone in its plane. A clone in a volume
+        is projected along z, and its `z` is NaN.
+
+    Examples
+    --------
+    >>> y, x = np.indices((6, 6)).reshape(2, -1) * 10.0
+    >>> cells = pd.DataFrame({"y": y, "x": x, "genotype": np.where(x < 20, 0, 1)})
+    >>> outline_clones(cells)["outline"][0].contains(shapely.Point(5, 25))
+    True
     """
     cells = with_clones(cells)
     tissue = tissue or tessellate(cells)

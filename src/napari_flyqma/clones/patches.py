@@ -26,12 +26,25 @@ def find_clones(cells: pd.DataFrame, edges: Integers | None = None, workers: int
         With `x`, `y` and `genotype`; optionally `disc`, `t`, `z` and `excluded`.
     edges : (E, 2) array, optional
         `neighbour_graph(cells)`, if it is at hand.
+    workers : int
+        Threads, which share the planes.
 
     Returns
     -------
     DataFrame
         The same rows with `clone` (from 1 in each disc; -1 if unlabelled or excluded), `border` (the cell
         touches one of another genotype) and `border_distance` (to the nearest such cell, in units of x).
+
+    References
+    ----------
+    Bernasek et al. (2020), PLoS Comput. Biol. 16:e1007406, for border cells.
+
+    Examples
+    --------
+    >>> y, x = np.indices((6, 6)).reshape(2, -1) * 10.0
+    >>> cells = pd.DataFrame({"y": y, "x": x, "genotype": np.where(x < 20, 0, 1)})
+    >>> find_clones(cells)["clone"].value_counts().to_dict()
+    {2: 24, 1: 12}
     """
     check_positions(cells)
     genotype = counted_genotypes(cells)
@@ -103,7 +116,24 @@ def _border_distances(cells: pd.DataFrame, genotype: Integers, workers: int) -> 
 
 
 def read_genotypes(cells: pd.DataFrame, column: str = "genotype") -> Integers:
-    """Return each cell's genotype, `UNLABELLED` where it is empty or negative."""
+    """Read a column of genotypes, and refuse what is none.
+
+    Parameters
+    ----------
+    cells : DataFrame
+        N rows.
+    column : str
+
+    Returns
+    -------
+    (N,) int
+        `UNLABELLED` (-1) where the column is empty or negative.
+
+    Examples
+    --------
+    >>> read_genotypes(pd.DataFrame({"genotype": [2.0, None]})).tolist()
+    [2, -1]
+    """
     values = numbers(cells, column)
     values[np.isnan(values) | (values < 0)] = UNLABELLED
     if (wrong := (values != np.rint(values)) | (values >= MOST_GENOTYPES)).any():

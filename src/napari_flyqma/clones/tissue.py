@@ -11,14 +11,14 @@ from napari_flyqma.model.arrays import Booleans, Floats, Integers
 from napari_flyqma.model.columns import check_positions
 from napari_flyqma.model.graph import sheets
 
-# The tissue ends where a probe this many spacings from a cell has no cell within `_GAP` spacings.
-# With eight directions, one probe of every cell on the convex hull is sure to be that clear.
-_PROBE = 1.5
-_GAP = 1.35
+# The tissue ends where a probe this many spacings from a cell has no cell within `_GAP` spacings. Of eight
+# directions one is within 22.5° of outward, so on the convex hull a probe is 1.5 cos 22.5° = 1.39 clear.
+_PROBE, _GAP = 1.5, 1.35
 _DIRECTIONS = np.array([(np.sin(angle), np.cos(angle)) for angle in np.arange(8) * np.pi / 4])
-# In an epithelium the sixth nearest nucleus is about this many spacings away.
-_SIXTH_NEIGHBOUR = 1.3
-# A stray cell claims no more room than this many usual spacings.
+# A cell of an epithelium has six neighbours on average, the farthest about this many spacings away: a circle
+# that holds six cells of a hexagonal lattice has a radius of √(6 × 0.866 / π) = 1.29.
+_NEIGHBOURS, _FARTHEST_NEIGHBOUR = 6, 1.3
+# A stray cell claims no more room than this many usual spacings; set by judgement.
 _WIDEST_SPACING = 3.0
 
 
@@ -48,7 +48,28 @@ class Tissue:
 
 
 def tessellate(cells: pd.DataFrame) -> Tissue:
-    """Divide each plane among its cells. Only positions matter, so it outlives a change of genotypes."""
+    """Divide each plane among its cells, into Voronoi territories that end where the tissue does.
+
+    Parameters
+    ----------
+    cells : DataFrame
+        With `x` and `y`; optionally `disc`, `t`, `z` and `at_edge`.
+
+    Returns
+    -------
+    Tissue
+        In units of x. Only positions matter, so it outlives a change of genotypes.
+
+    References
+    ----------
+    Meyer et al. (2003), Visualization and Mathematics III, p. 35, for the areas' cotangent formula.
+
+    Examples
+    --------
+    >>> y, x = np.indices((5, 5)).reshape(2, -1) * 10.0
+    >>> round(tessellate(pd.DataFrame({"y": y, "x": x})).area[12])
+    100
+    """
     check_positions(cells)
     count = len(cells)
     points = [cells[["y", "x"]].to_numpy(float, copy=True)]
@@ -91,8 +112,8 @@ def triangle_areas(corners: Floats) -> Floats:
 def _triangulate(cells: Floats) -> tuple[Floats, Integers]:
     """Return the cells followed by their ghosts, and the Delaunay triangles that have a cell."""
     tree = KDTree(cells, balanced_tree=False)
-    distances, nearest = tree.query(cells, min(7, len(cells)))
-    reach = distances[:, -1] / _SIXTH_NEIGHBOUR
+    distances, nearest = tree.query(cells, min(_NEIGHBOURS + 1, len(cells)))
+    reach = distances[:, -1] / _FARTHEST_NEIGHBOUR
     usual = np.median(reach[reach > 0]) if reach.any() else np.ptp(cells, axis=0).max() / np.sqrt(len(cells))
     spacing = np.clip(reach, usual, _WIDEST_SPACING * usual)[:, None]
     steps = spacing[..., None] * _DIRECTIONS

@@ -18,6 +18,7 @@ from napari_flyqma.model.schemes import UNLABELLED
 #: Where labels are looked for when no column is named, in order. `genotype` may hold manual changes.
 RESULT_COLUMNS = ("genotype_auto", "genotype", "dosage")
 TRUTH_COLUMNS = ("truth", "dosage", "human", "genotype", "genotype_manual")
+# The bins of the reliability table, finer near 1, where most cells are; set by judgement.
 _CONFIDENCE_BINS = np.array([0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
 
 
@@ -38,11 +39,34 @@ def score_labels(
     border: Booleans | None = None,
     given: Booleans | None = None,
 ) -> AnnotationScore:
-    """Compare (N,) labels with the truth, over the cells that have a truth and were not `given` to the fit.
+    """Compare genotypes with the truth, over the cells that have a truth and were not given to the fit.
 
-    The metrics are `cells`; `unlabelled`, those of them without a label, which count as one copy off;
-    `accuracy`; `error`, the mean of |label − truth|; and `balanced_error`, its mean over the true classes.
-    `border` adds `interior_cells` and `interior_accuracy`, and `confidence` its mean. A mean of none is NaN.
+    Parameters
+    ----------
+    genotype, truth : (N,) int
+        -1 for none.
+    confidence : (N,) float, optional
+        The probability of each genotype. Adds its mean to the metrics, and fills the reliability table.
+    border : (N,) bool, optional
+        Adds `interior_cells` and `interior_accuracy`, of the cells off the clones' borders.
+    given : (N,) bool, optional
+        The cells whose truth the fit was told.
+
+    Returns
+    -------
+    AnnotationScore
+        The metrics are `cells`; `unlabelled`, those without a label, which count as one copy off; `accuracy`;
+        `error`, the mean of |label − truth|; and `balanced_error`, its mean over the true classes. A mean of
+        none is NaN.
+
+    References
+    ----------
+    Bernasek et al. (2020), PLoS Comput. Biol. 16:e1007406, for the mean absolute error.
+
+    Examples
+    --------
+    >>> score_labels(np.array([0, 1, 2, 2]), np.array([0, 1, 2, 0])).metrics["error"]
+    0.5
     """
     counted = (truth != UNLABELLED) & (True if given is None else ~given)
     genotype, truth = genotype[counted], truth[counted]
@@ -117,6 +141,12 @@ def score_annotation(
     -------
     AnnotationScore
         Its metrics also have `unmatched`, the labelled cells of `truth` with no partner.
+
+    Examples
+    --------
+    >>> truth = pd.DataFrame({"id": [1, 2], "genotype": [0, 2]})
+    >>> score_annotation(truth.assign(genotype=0), truth).metrics["accuracy"]
+    0.5
     """
     column = _label_column(result, result_column, RESULT_COLUMNS, "result")
     labels = read_genotypes(truth, _label_column(truth, truth_column, TRUTH_COLUMNS, "truth"))

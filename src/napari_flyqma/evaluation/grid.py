@@ -15,7 +15,7 @@ from napari_flyqma.model.errors import MissingExtraError
 from napari_flyqma.simulation.growth import add_fluorescence, grow_culture
 from napari_flyqma.simulation.settings import CultureSettings
 
-#: The generations that recombination lasts. The grid uses the last; the others are for S6E Fig.
+#: The generations that recombination lasts. The grid uses the last, as the paper does; S6E Fig has all.
 DURATIONS = (1, 2, 3, 4)
 METRICS = ["error", "balanced_error", "accuracy", "confidence"]
 

@@ -10,7 +10,7 @@ from napari_flyqma.model.arrays import Floats, Integers
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.numeric import fraction
 
-#: The overlaps, as intersection over union, at which a nucleus counts as found.
+#: The overlaps, as intersection over union, at which a nucleus counts as found, as in Table S2.
 THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9)
 
 
@@ -40,6 +40,15 @@ def score_segmentation(labels: Integers, truth: Integers) -> dict[str, float]:
         false plus missed nuclei, at IoU 0.5 to 0.9. `iou` is the matches' mean, and `motp` the mean
         distance in pixels between their centres. `pixel_identity` is the share of the pixels in any nucleus
         of either image that lie in both nuclei of a match. A score of nothing is NaN.
+
+    References
+    ----------
+    Ulicna et al. (2021), Front. Comput. Sci. 3:734559, supplement.
+
+    Examples
+    --------
+    >>> score_segmentation(np.array([[5, 5, 5, 0]]), np.array([[1, 1, 1, 1]]))["iou"]
+    0.75
     """
     labels, truth = np.asarray(labels), np.asarray(truth)
     if labels.shape != truth.shape:

@@ -22,13 +22,12 @@ from napari_flyqma.tracking.numbering import (
     read_ids,
 )
 
-# Frames by which a division or a birth may be early or late.
+# Frames by which a division or a birth may be early or late, as in the supplement of Ulicna et al. (2021).
 _TOLERANCE = 1
-
-# A true cell is matched with one of this many nearest detections.
-_CANDIDATES = 6
-# The supplement's threshold in pixels, for a truth that has no two cells in one frame.
+# That supplement's threshold in pixels, for a truth that has no two cells in one frame.
 _LONE_DISTANCE = 20.0
+# A true cell is matched with one of this many nearest detections: a cell's neighbours in a sheet.
+_CANDIDATES = 6
 
 
 @dataclass(frozen=True)
@@ -85,6 +84,16 @@ def score_tracking(
         right depth in the tree), `leaf_retrieval`, `recall` and `precision` (over detections), their
         likes over links `target_effectiveness` and `track_purity`, `link_errors`, `division_f1`,
         `complete_right`, and the counts behind them. A ratio of nothing is NaN.
+
+    References
+    ----------
+    Ulicna et al. (2021), Front. Comput. Sci. 3:734559, supplement.
+
+    Examples
+    --------
+    >>> truth = pd.DataFrame({"id": [0, 1, 2], "t": [0, 1, 2], "parent": [-1, 0, 1]})
+    >>> score_tracking(truth.assign(parent=[-1, 0, -1]), truth)["missed_links"]
+    1
     """
     result, truth = _numbered(result, "result"), _numbered(truth, "truth")
     if not len(truth):

@@ -14,5 +14,6 @@ from .tracks import Corrections as Corrections
 from .tracks import correct_links as correct_links
 from .tracks import doubtful_rows as doubtful_rows
 from .tracks import largest_lineages as largest_lineages
+from .tracks import lineage_graph as lineage_graph
 from .tracks import list_tracks as list_tracks
 from .tracks import tree_places as tree_places

@@ -13,18 +13,18 @@ from scipy.special import log_ndtr, stdtr, stdtrit
 from napari_flyqma.lineage.tracks import movie_codes
 from napari_flyqma.model.arrays import Booleans, Floats, Integers
 
-#: With fewer replicates than this there is no interval.
-FEWEST_REPLICATES = 3
-
-#: Fewer whole cycles than this give no estimate.
-FEWEST_CYCLES = 3
-_MOST_STEPS = 100
+#: With fewer replicates than this there is no interval, and with fewer whole cycles no estimate. Two would
+#: leave the spread a single degree of freedom.
+FEWEST_REPLICATES, FEWEST_CYCLES = 3, 3
+# The upper end of a two-sided 95% interval, by convention.
+_UPPER_QUANTILE = 0.975
+# Set by judgement: the whole cycles that a trend needs, and the spans of time in which it is drawn.
+_FEWEST_FOR_A_TREND, _BINS = 8, 8
 # Cycles that are all equal would give a spread of 0, and no maximum. This many imagined ones, with this
-# spread of the logarithm, keep it above that.
+# spread of the logarithm, keep it above that. Set by judgement, to be weak beside real cycles.
 _PRIOR_CYCLES, _PRIOR_SPREAD = 1.0, 0.05
-
-_BINS = 8
-_FEWEST_FOR_A_TREND = 8
+# Newton's method starts from at least this spread, and ends long before this step: no result depends on them.
+_START_SPREAD, _MOST_STEPS = 0.2, 100
 
 
 class Interval(NamedTuple):
@@ -59,7 +59,7 @@ def jackknife(value: float, without: Floats, units: int) -> Interval:
     error = np.sqrt((len(without) - 1) * np.var(without))
     if error < 1e-9:  # replicates that agree exactly say nothing of the error
         return Interval(value)
-    reach = float(stdtrit(units - 1, 0.975) * error)
+    reach = float(stdtrit(units - 1, _UPPER_QUANTILE) * error)
     return Interval(value, value - reach, value + reach, float(2 * stdtr(units - 1, -abs(value) / error)))
 
 
@@ -86,7 +86,7 @@ def fit_cycles(timed: pd.DataFrame, design: Floats, units: Integers) -> Fit:
     logs = np.log(timed["duration"].to_numpy(float))
     rows = np.column_stack([-design, logs])
     start = np.linalg.lstsq(design[whole], logs[whole], rcond=None)[0]
-    theta = np.append(start, 1.0) / max(float(np.std(logs[whole])), 0.2)
+    theta = np.append(start, 1.0) / max(float(np.std(logs[whole])), _START_SPREAD)
     prior = np.zeros(len(theta))
     prior[-1] = _PRIOR_CYCLES
 
@@ -158,7 +158,30 @@ class CycleTrend:
 
 
 def cycle_trend(tracks: pd.DataFrame) -> CycleTrend:
-    """Summarise the cycles in the tracks of one movie or several. What cannot be estimated is NaN."""
+    """Estimate the median cycle, and its change with the time of birth, by censored lognormal regression.
+
+    Parameters
+    ----------
+    tracks : DataFrame
+        As `list_tracks` gives them, of one movie or of several that `disc` tells apart.
+
+    Returns
+    -------
+    CycleTrend
+        Times are in the units of `t`. What cannot be estimated is NaN.
+
+    References
+    ----------
+    Olsen (1978), Econometrica 46:1211, for the fit.
+
+    Examples
+    --------
+    >>> from napari_flyqma.lineage import list_tracks
+    >>> from napari_flyqma.simulation.movie import MovieSettings, grow_movie
+    >>> tracks = list_tracks(grow_movie(MovieSettings(frames=40, cycle=10, size=200, recombination_rate=0)))
+    >>> round(cycle_trend(tracks).median)
+    10
+    """
     timed = tracks[is_timed(tracks)]
     cycles, birth = timed["cycle_length"].dropna(), timed["birth"].to_numpy(float)
     unit, units = choose_replicates(timed)
@@ -189,10 +212,32 @@ def cycle_trend(tracks: pd.DataFrame) -> CycleTrend:
 
 
 def undivided_share(tracks: pd.DataFrame) -> tuple[Floats, Floats]:
-    """Return ages, and Kaplan and Meier's share of cells that have not divided by each."""
+    """Estimate the share of cells that have not divided by each age, allowing for censored cycles.
+
+    Parameters
+    ----------
+    tracks : DataFrame
+        As `list_tracks` gives them. Only cells that were seen to be born count.
+
+    Returns
+    -------
+    ages, share : (A,) float
+        Ages are in the units of `t`.
+
+    References
+    ----------
+    Kaplan and Meier (1958), J. Am. Stat. Assoc. 53:457.
+
+    Examples
+    --------
+    >>> tracks = pd.DataFrame({"duration": [8, 9, 10], "cycle_length": [8, None, 10]})
+    >>> undivided_share(tracks.assign(birth=0, implausible=False))[1].round(2).tolist()
+    [0.67, 0.67, 0.0]
+    """
+    from scipy.stats import CensoredData, ecdf
+
     timed = tracks[is_timed(tracks)]
-    ages, which, counts = np.unique(
-        timed["duration"].to_numpy(float), return_inverse=True, return_counts=True
-    )
-    divisions = np.bincount(which, timed["cycle_length"].notna().to_numpy(), len(ages))
-    return ages, np.cumprod(1 - divisions / np.cumsum(counts[::-1])[::-1])
+    if not len(timed):
+        return np.empty(0), np.empty(0)
+    survival = ecdf(CensoredData.right_censored(timed["duration"], timed["cycle_length"].isna())).sf
+    return survival.quantiles, survival.probabilities

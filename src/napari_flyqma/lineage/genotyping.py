@@ -16,9 +16,8 @@ from napari_flyqma.model.progress import Progress, silent
 from napari_flyqma.model.schemes import UNLABELLED
 from napari_flyqma.tracking.numbering import NONE, find_roots, parent_rows
 
-# The annotator sees this many frames, or fewer if they hold more cells than this.
-_FRAMES_ANNOTATED = 6
-_MOST_CELLS_ANNOTATED = 20_000
+# The annotator sees this many frames, or fewer if they hold more cells than this; set by judgement for speed.
+_FRAMES_ANNOTATED, _MOST_CELLS_ANNOTATED = 6, 20_000
 _TASK = "Following the marker"
 
 _NUMBERINGS = ("track", "lineage", "generation")
@@ -42,16 +41,38 @@ def infer_genotypes(
     fixed: Integers | None = None,
     progress: Progress = silent,
 ) -> Inheritance:
-    """Give each detection of one movie its genotype.
+    """Give each detection of one movie its genotype, by a hidden Markov model on the lineage trees.
 
     Parameters
     ----------
     detections : DataFrame
-        As the tracker returns them, with the markers' levels. Rejected ones stay unlabelled.
-    settings : AnnotationSettings
+        N rows as the tracker returns them. Rejected ones stay unlabelled.
+    markers : sequence of str
+        The columns with the markers' levels, in any units.
+    settings : AnnotationSettings, optional
         The annotator, run on a few frames, says which genotypes there are and roughly how bright.
     fixed : (N,) int, optional
         Genotypes that are known, which their relatives learn from; -1 for the others.
+    progress : callable
+        Is told the task and the share done, and cancels by raising.
+
+    Returns
+    -------
+    Inheritance
+        Each row's genotype (-1 for none) and its probability.
+
+    References
+    ----------
+    Durand et al. (2004), IEEE Trans. Signal Process. 52:2551, for hidden Markov trees.
+
+    Examples
+    --------
+    >>> from napari_flyqma.simulation.movie import MovieSettings, grow_movie
+    >>> from napari_flyqma.tracking import number_tracks
+    >>> cells = number_tracks(grow_movie(MovieSettings(frames=12, cycle=6, lag=1, founders=10)))
+    >>> found = infer_genotypes(cells, ["marker"])
+    >>> print((found.genotype == cells["genotype"]).mean() > 0.9)
+    True
     """
     settings = settings or AnnotationSettings()
     count = len(detections)
@@ -114,9 +135,24 @@ def _signals(levels: Floats, settings: AnnotationSettings) -> list[Floats]:
 
 
 def number_clones(detections: pd.DataFrame) -> Integers:
-    """Number, from 1 in order of time, each founder's or changed cell's descendants of its own `genotype`.
+    """Number the clones: each founder or changed cell with its descendants of the same genotype.
 
-    An unlabelled or rejected detection gets -1.
+    Parameters
+    ----------
+    detections : DataFrame
+        N rows of one movie, with `id`, `t`, `parent`, `track` and `genotype`.
+
+    Returns
+    -------
+    (N,) int
+        From 1 in order of time, and -1 for an unlabelled or rejected detection.
+
+    Examples
+    --------
+    >>> cells = pd.DataFrame(dict(id=range(4), t=[0, 1, 1, 2], parent=[-1, 0, 0, 1], track=[1, 2, 3, 2]))
+    >>> cells["genotype"] = [1, 0, 2, 0]
+    >>> number_clones(cells).tolist()
+    [1, 2, 3, 2]
     """
     parent, genotype = parent_rows(detections), read_genotypes(detections)
     founder, _ = find_roots(np.where(genotype[parent] == genotype, parent, NONE), 0)
@@ -128,9 +164,24 @@ def number_clones(detections: pd.DataFrame) -> Integers:
 
 
 def clone_growth(detections: pd.DataFrame) -> pd.DataFrame:
-    """Count each clone's cells in each frame of one movie, from detections with `genotype` and `track`.
+    """Count each clone's cells in each frame.
 
-    Returns `clone`, `genotype`, `t`, `age` (since the clone was first seen) and `cells`.
+    Parameters
+    ----------
+    detections : DataFrame
+        N rows of one movie, with `id`, `t`, `parent`, `track` and `genotype`.
+
+    Returns
+    -------
+    DataFrame
+        `clone`, `genotype`, `t`, `age` (since the clone was first seen, in the units of `t`) and `cells`.
+
+    Examples
+    --------
+    >>> cells = pd.DataFrame(dict(id=range(4), t=[0, 1, 1, 2], parent=[-1, 0, 0, 1], track=[1, 2, 3, 2]))
+    >>> cells["genotype"] = [1, 0, 2, 0]
+    >>> clone_growth(cells).query("clone == 2")["age"].tolist()
+    [0, 1]
     """
     cells = detections[["t"]].assign(genotype=read_genotypes(detections), clone=number_clones(detections))
     growth = (

@@ -14,13 +14,13 @@ from napari_flyqma.lineage.tracks import usual_length
 from napari_flyqma.model.arrays import Booleans, Floats, Integers
 from napari_flyqma.tracking.numbering import NONE, find_roots, parent_rows
 
+# These were set by judgement on our simulated movies (benchmarks/lineage.py), and on no real marker.
 # The chance that a block is not its parent's continuation at all, as after a wrong link.
 _WRONG_LINK = 1e-3
 # The share of cells that are first seen while their marker is still changing.
 _UNSETTLED = 0.15
 # In standard deviations: the steps of expression, and the wandering of a level about what its step calls for.
-_EXPRESSIONS = np.linspace(-2.4, 2.4, 5)
-_WANDER = 0.4
+_EXPRESSIONS, _WANDER = np.linspace(-2.4, 2.4, 5), 0.4
 # The correlation of a cell's expression from one block to the next.
 _STEADINESS = 0.97
 

@@ -35,20 +35,39 @@ _COLUMNS = (
     *("kinship", "up", "down", "pairs", "lineages", "pearson", "pearson_low", "pearson_high"),
     *("spearman", "spearman_low", "spearman_high", "unit"),
 )
-_FEWEST_PAIRS = 4
+# Fisher's interval is this quantile of the normal distribution over √(pairs − 3), so it needs 4 pairs.
+_NORMAL_975, _FEWEST_PAIRS = 1.959964, 4
+# The lineages that a jackknife of a correlation needs; set by judgement.
 _FEWEST_LINEAGES = 5
-_NORMAL_975 = 1.959964
+# A guard that keeps a perfect correlation finite on Fisher's scale: no result depends on it.
 _NEARLY_ONE = 1 - 1e-12
 
 
 def kinship_correlations(tracks: pd.DataFrame) -> pd.DataFrame:
-    """Correlate whole cycles between relatives, in the tracks of one movie or several.
+    """Correlate the lengths of whole cell cycles between relatives.
+
+    Parameters
+    ----------
+    tracks : DataFrame
+        As `list_tracks` gives them, of one movie or of several that `disc` tells apart.
 
     Returns
     -------
     DataFrame
         A row for each of `KINSHIPS` that occurs: its `pairs`, the `lineages` that they are in, and `pearson`
         and `spearman` with 95% intervals. Their `unit` is the lineage or, where there are too few, the pair.
+
+    References
+    ----------
+    Ulicna et al. (2021), Front. Comput. Sci. 3:734559, whose supplement has these kinships.
+
+    Examples
+    --------
+    >>> from napari_flyqma.lineage import list_tracks
+    >>> from napari_flyqma.simulation.movie import MovieSettings, grow_movie
+    >>> tracks = list_tracks(grow_movie(MovieSettings(frames=40, cycle=10, size=200)))
+    >>> kinship_correlations(tracks)["kinship"].tolist()[:3]
+    ['mother', 'sister', 'grandmother']
     """
     cycle, lineage = tracks["cycle_length"].to_numpy(float), lineage_codes(tracks)
     mother = mother_rows(tracks)

@@ -19,14 +19,15 @@ from napari_flyqma.model.arrays import Booleans, Floats, Integers
 from napari_flyqma.model.numeric import DEVIATIONS_PER_MAD
 from napari_flyqma.tracking.numbering import NONE, find_roots, parent_rows
 
-_GRID_POINTS = 40
-_BLOCKS_A_CELL = 6
-# A flip-out can happen in any frame, so it is followed this much more closely.
-_CLOSER = 4
+# These were set by judgement on our simulated movies (benchmarks/lineage.py), and on no real marker.
+# Levels lie on a grid of this many points, which reaches this far past all but this share at each end.
+_GRID_POINTS, _GRID_MARGIN, _GRID_TAIL = 40, 0.2, 0.001
+# A usual track is cut into this many blocks, and so many times more where a flip-out can happen in any frame.
+_BLOCKS_A_CELL, _CLOSER = 6, 4
 # Levels below this share of the brightest genotype's are mostly background, so their scale is linear.
 _DIM = 0.2
-_BLOCKS_FITTED, _BLOCKS_AT_ONCE = 1500, 10_000
-_MOST_STEPS = 8
+# The model is fitted to this many blocks, in at most so many steps, or until it gains less than this share.
+_BLOCKS_FITTED, _MOST_STEPS, _TOLERANCE = 1500, 8, 1e-4
 # The logarithms of the spreads of unmarked and marked cells; the log odds of the decay, the heritability
 # and a change of genotype.
 _START = np.array([-1.7, -1.7, 0.8, 0.4, -2.0])
@@ -37,8 +38,11 @@ _FINER = 4
 _FORBIDDEN = 1e-6
 # Degrees of freedom of the Student's t noise of a block's level.
 _TAILS = 4
-# How large the terms of the log gain are expected to be: the constant, time, and five of place.
-_GAIN_PRIOR = np.array([1e3, 0.3, 0.08, 0.08, 0.03, 0.03, 0.03])
+# The gain is fitted to cells whose genotype is this probable. Its logarithm's terms are expected to be this
+# large: the constant, time, and five of place.
+_SURE, _GAIN_PRIOR = 0.9, np.array([1e3, 0.3, 0.08, 0.08, 0.03, 0.03, 0.03])
+# The blocks solved at once, from the first batch of which the gain is fitted; it bounds the memory.
+_BLOCKS_AT_ONCE = 10_000
 
 
 @dataclass(frozen=True)
@@ -67,8 +71,11 @@ def fit_marker(
         medians = np.sort([np.nanmedian(flat[called == genotype]) for genotype in present])
         unit = _DIM * np.abs(medians).max() or 1.0
         values = np.arcsinh(flat / unit)
-        low, high = np.nanquantile(values, [0.001, 0.999])
-        grid, noise = np.linspace(low - 0.2, high + 0.2, _GRID_POINTS), _noise(detections, values)
+        low, high = np.nanquantile(values, [_GRID_TAIL, 1 - _GRID_TAIL])
+        grid, noise = (
+            np.linspace(low - _GRID_MARGIN, high + _GRID_MARGIN, _GRID_POINTS),
+            _noise(detections, values),
+        )
         evidence = _evidence(sample, values, noise, grid)
         model, rest = _fit(sample, evidence, grid, np.arcsinh(medians / unit), rest, present, twins)
         if not is_last:
@@ -76,7 +83,7 @@ def fit_marker(
             steady = np.searchsorted(present, 1) if 1 in present else -1
             blocks = cut_blocks(detections, batches[0], frames)
             found = genotype_posterior(model, blocks, _evidence(blocks, values, noise, grid))
-            sure = _has_settled(detections, blocks, found[blocks.block, steady] > 0.9, twins)
+            sure = _has_settled(detections, blocks, found[blocks.block, steady] > _SURE, twins)
             flat = levels / _gain(detections, levels, blocks.rows[sure])
     posterior = np.zeros((len(detections), 3 if twins else 2))
     for rows in batches:
@@ -164,7 +171,7 @@ def _fit(
         np.concatenate([_FINER * means, rest]),
         method="L-BFGS-B",
         bounds=[*pairwise(_FINER * limits), *_BOUNDS],
-        options={"maxiter": _MOST_STEPS, "ftol": 1e-4},
+        options={"maxiter": _MOST_STEPS, "ftol": _TOLERANCE},
     )
     return model(found.x), found.x[count:]
 

@@ -25,9 +25,9 @@ _COLUMNS = (
     *("measure", "genotype_a", "genotype_b", "unit", "units_a", "units_b", "events_a", "events_b"),
     *("value_a", "value_b", "ratio", "ci_low", "ci_high", "p", "reason"),
 )
-# The ages of a life table part the whole cycles at these shares.
+# The ages of a life table part the whole cycles at these shares. Set by judgement on our simulated movies.
 _AGE_QUANTILES = (0.01, 0.1, 0.25, 0.45, 0.65, 0.85)
-# What rounding leaves of a sum from which all is taken.
+# What rounding leaves of a sum from which all is taken: no result depends on it.
 _NO_TIME = 1e-9
 
 
@@ -40,15 +40,34 @@ class _Contrast(NamedTuple):
 
 
 def compare_rates(tracks: pd.DataFrame) -> pd.DataFrame:
-    """Compare each pair of genotypes in the tracks of one movie or several.
+    """Compare the cycle length, division rate and death rate of each pair of genotypes.
+
+    Parameters
+    ----------
+    tracks : DataFrame
+        As `list_tracks` gives them, of one movie or of several that `disc` tells apart.
+        Those with a `genotype` count.
 
     Returns
     -------
     DataFrame
         A row a `measure` and pair a < b: each one's `value`, the `events` behind it and the `units` that have
-        any; the `ratio` of b over a with its interval and `p`; `p_adjusted`, by Holm's method over the rows
-        of that measure; and the `reason` why a number is missing. A cycle length is a median, and a rate is
-        events a cell in one unit of time.
+        any; the `ratio` of b over a with its 95% interval and `p`; `p_adjusted`, by Holm's method over the
+        measure's rows; and the `reason` why a number is missing. A cycle length is a median in the units of
+        `t`, and a rate is events a cell in one such unit.
+
+    References
+    ----------
+    Holm (1979), Scand. J. Stat. 6:65.
+
+    Examples
+    --------
+    >>> from napari_flyqma.lineage import list_tracks
+    >>> from napari_flyqma.simulation.movie import MovieSettings, grow_movie
+    >>> tracks = list_tracks(grow_movie(MovieSettings(frames=40, cycle=10, size=200, cycle_effect=1.5)))
+    >>> rates = compare_rates(tracks).set_index(["measure", "genotype_a", "genotype_b"])
+    >>> print(rates.loc[("cycle length", 0, 1), "ratio"].round(1))  # truly 1 / 1.5
+    0.7
     """
     cells = tracks[tracks["genotype"] >= 0] if "genotype" in tracks else tracks.assign(genotype=0)[:0]
     unit, units = choose_replicates(cells)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,9 +14,13 @@ from napari_flyqma.tracking.movie import frame_interval
 from napari_flyqma.tracking.numbering import NONE, count_children, find_roots, number_tracks, parent_rows
 from napari_flyqma.tracking.tracker import DOUBTFUL
 
+if TYPE_CHECKING:
+    import networkx as nx
+
 FATES = ("divided", "alive", "died", "left", "lost")
 ORIGINS = ("survivor", "incomer", "mistracked")
-# A cycle shorter than this share of the usual one has a false division at one of its ends.
+# A cycle shorter than this share of the usual one has a false division at one of its ends. Set by
+# judgement: it is over 9 standard deviations short if the logarithm's is 0.15, as in our simulator.
 _SHORTEST_CYCLE = 0.25
 
 #: The origins as if they were genotypes, for their names and colours.
@@ -37,6 +42,16 @@ def list_tracks(detections: pd.DataFrame) -> pd.DataFrame:
         A row a track, with times in the units of `t`: `track`, `parent_track`, `lineage`, `generation`,
         `start`, `end`, `fate` (of `FATES`), `cycle_length`, `birth`, `duration` (the time for which it was
         watched), `detections`, `origin` (of `ORIGINS`), `implausible` and, if given, `genotype`.
+
+    References
+    ----------
+    Ulicna et al. (2021), Front. Comput. Sci. 3:734559, for the origins.
+
+    Examples
+    --------
+    >>> linked = pd.DataFrame(dict(id=[0, 1, 2], t=[0, 1, 1], y=0, x=[5, 0, 9], parent=[-1, 0, 0]))
+    >>> list_tracks(linked)["fate"].tolist()
+    ['divided', 'alive', 'alive']
     """
     linked = number_tracks(detections)
     parent, time, track = parent_rows(linked), numbers(linked, "t"), linked["track"].to_numpy()
@@ -83,6 +98,39 @@ def list_tracks(detections: pd.DataFrame) -> pd.DataFrame:
     if "genotype" in linked:
         tracks["genotype"] = read_genotypes(linked)[order[stops - (counts + 1) // 2]]
     return tracks
+
+
+def lineage_graph(tracks: pd.DataFrame) -> "nx.DiGraph":
+    """Make a graph of the lineage trees.
+
+    Parameters
+    ----------
+    tracks : DataFrame
+        As `list_tracks` gives them, of one movie or of several that `disc` tells apart.
+
+    Returns
+    -------
+    networkx.DiGraph
+        A node a track, with the table's columns as its attributes, and an edge from each mother to each
+        daughter. A node is `(disc, track)` if the table has `disc`, and else the track's number.
+
+    Examples
+    --------
+    >>> linked = pd.DataFrame(dict(id=[0, 1, 2], t=[0, 1, 1], y=0, x=[5, 0, 9], parent=[-1, 0, 0]))
+    >>> graph = lineage_graph(list_tracks(linked))
+    >>> list(graph.edges), graph.nodes[1]["fate"]
+    ([(1, 2), (1, 3)], 'divided')
+    """
+    import networkx as nx
+
+    rows = tracks.to_dict("records")
+    nodes = [(row["disc"], row["track"]) if "disc" in row else row["track"] for row in rows]
+    graph = nx.DiGraph()
+    graph.add_nodes_from(zip(nodes, rows, strict=True))
+    graph.add_edges_from(
+        (nodes[mother], nodes[row]) for row, mother in enumerate(mother_rows(tracks)) if mother != NONE
+    )
+    return graph
 
 
 def read_genotypes(detections: pd.DataFrame) -> Integers:
@@ -132,9 +180,22 @@ def _at_border(detections: pd.DataFrame) -> Booleans:
 
 
 def tree_places(tracks: pd.DataFrame) -> Floats:
-    """Return each track's place across the trees: leaves stand 1 apart, and a mother amid her descendants.
+    """Lay lineage trees out side by side: leaves stand 1 apart, and a mother amid her descendants.
 
-    `tracks` holds whole lineages, with each mother before her daughters, as `list_tracks` gives them.
+    Parameters
+    ----------
+    tracks : DataFrame
+        T tracks of whole lineages, each mother before her daughters, as `list_tracks` gives them.
+
+    Returns
+    -------
+    (T,) float
+        Each track's place across the trees.
+
+    Examples
+    --------
+    >>> tree_places(pd.DataFrame({"track": [1, 2, 3], "parent_track": [-1, 1, 1]})).tolist()
+    [1.0, 0.5, 1.5]
     """
     mother = mother_rows(tracks)
     leaves = (count_children(mother) == 0).astype(float)
@@ -151,7 +212,25 @@ def tree_places(tracks: pd.DataFrame) -> Floats:
 
 
 def largest_lineages(tracks: pd.DataFrame, most_lineages: int, most_tracks: int) -> pd.DataFrame:
-    """Return the tracks of one movie's largest lineages: at least one, and otherwise within both limits."""
+    """Keep the lineages with the most tracks.
+
+    Parameters
+    ----------
+    tracks : DataFrame
+        Of one movie, as `list_tracks` gives them.
+    most_lineages, most_tracks : int
+        Limits on what is kept. The largest lineage is kept in any case.
+
+    Returns
+    -------
+    DataFrame
+        The rows of those lineages.
+
+    Examples
+    --------
+    >>> largest_lineages(pd.DataFrame({"lineage": [1, 2, 2], "detections": 5}), 1, 10).index.tolist()
+    [1, 2]
+    """
     sizes = (
         tracks.groupby("lineage")["detections"]
         .agg(["size", "sum"])
@@ -174,9 +253,26 @@ class Corrections:
 
 
 def correct_links(linked: pd.DataFrame, corrections: Corrections) -> pd.DataFrame:
-    """Return the tracker's detections with the corrections made, and the column `edited`.
+    """Lay a user's cuts and joins over the tracker's links.
 
-    A detection that is joined to any later one has no others, so that a join never makes a division.
+    Parameters
+    ----------
+    linked : DataFrame
+        Detections as `tracking.track` returns them.
+    corrections : Corrections
+        A detection that is joined to any later one has no others, so that a join never makes a division.
+
+    Returns
+    -------
+    DataFrame
+        The same rows, linked and numbered anew, with the column `edited`.
+
+    Examples
+    --------
+    >>> linked = pd.DataFrame(dict(id=[0, 1], t=[0, 1], parent=[-1, 0], link_confidence=0.6))
+    >>> cut = correct_links(linked.assign(rejected=False, died=False), Corrections(cut=((0, 1),)))
+    >>> cut["track"].tolist()
+    [1, 2]
     """
     edited = np.zeros(len(linked), bool)
     if not corrections.parents and not corrections.cut:
@@ -202,7 +298,23 @@ def correct_links(linked: pd.DataFrame, corrections: Corrections) -> pd.DataFram
 
 
 def doubtful_rows(linked: pd.DataFrame) -> Integers:
-    """Return the row numbers of detections whose link to the past is in doubt, the most doubtful first."""
+    """List the detections whose link to the past is in doubt.
+
+    Parameters
+    ----------
+    linked : DataFrame
+        With `link_confidence`, a probability.
+
+    Returns
+    -------
+    (K,) int
+        The row numbers of those below `tracking.DOUBTFUL`, the most doubtful first.
+
+    Examples
+    --------
+    >>> doubtful_rows(pd.DataFrame({"link_confidence": [0.85, 0.95, 0.4]})).tolist()
+    [2, 0]
+    """
     confidence = linked["link_confidence"].to_numpy()
     rows = np.flatnonzero(confidence < DOUBTFUL)
     return rows[np.argsort(confidence[rows], kind="stable")]

@@ -27,6 +27,7 @@ from napari_flyqma.segmentation.watershed import (
     watershed,
 )
 
+# The weights and thresholds were chosen on the images that docs/methods/segmentation.md lists.
 # Added before the logarithm, as a share of the typical nucleus, so that the background has no valleys.
 _LOG_OFFSET = 0.1
 _VALLEY_SIGMA = 0.7

@@ -7,6 +7,7 @@ import numpy as np
 
 from napari_flyqma.model.arrays import Array, Booleans, Floats
 
+# The weights and thresholds were chosen on the images that docs/methods/segmentation.md lists.
 _SECOND_DIFFERENCE = np.array([1, -2, 1], np.float32) / np.float32(6**0.5)
 _PATCH = 8
 _SAMPLED_ROWS = 256

@@ -12,6 +12,7 @@ from napari_flyqma.model.arrays import Booleans, Floats, Integers
 from napari_flyqma.segmentation.filters import blur, dilate, erode, resize
 from napari_flyqma.segmentation.watershed import SIZE, misfit, moments
 
+# The weights and thresholds were chosen on the images that docs/methods/segmentation.md lists.
 WORKING_DIAMETER = 14.0
 _SMOOTHING = 0.9
 # The background is what no box of this radius, a few nuclei wide, fits under. It is found on a coarser grid.

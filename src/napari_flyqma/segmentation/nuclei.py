@@ -10,6 +10,7 @@ from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.parallel import thread_map
 from napari_flyqma.segmentation.settings import SegmentationSettings
 
+# These were set by judgement, and fitted to no data.
 # Planes cut the same nuclei if this share of the pixels labelled in two neighbours keep their number.
 _SAME_NUMBERS = 0.6
 # The same for a mask without numbers: the correlation between neighbouring planes.
@@ -66,6 +67,18 @@ def adopt_mask(mask: LazyArray, settings: SegmentationSettings = _DEFAULTS) -> N
     mask : (Z, Y, X) array of int
         0 for the background. If all else is one value, each connected patch becomes a nucleus. Otherwise
         the numbers are kept, unless separate planes use the same ones.
+    settings : SegmentationSettings
+        Says which planes to use, and whether nuclei span them.
+
+    Returns
+    -------
+    Nuclei
+        With (Z, Y, X) labels, and a note if they are numbered anew.
+
+    Examples
+    --------
+    >>> adopt_mask(np.array([[[255, 255, 0, 255]]])).labels.tolist()
+    [[[1, 1, 0, 2]]]
     """
     if mask.ndim != 3 or 0 in mask.shape or mask.dtype.kind not in "biu":
         raise InputError(f"A mask must be integers along Z, Y and X, not {mask.dtype} {mask.shape}.")

@@ -7,10 +7,9 @@ from napari_flyqma.model.arrays import Floats, Integers
 
 #: The nuclear diameter in pixels for which the recipe's lengths were chosen.
 PAPER_DIAMETER = 20.0
-_MEDIAN_RADIUS = 2
-_SMOOTHING = 2.0
-_CLIP_LIMIT = 0.03
-_TILES = 20
+# Fly-QMA 0.4's median, Gaussian and CLAHE, which has this many tiles a side.
+_MEDIAN_RADIUS, _SMOOTHING, _CLIP_LIMIT, _TILES = 2, 2.0, 0.03, 20
+# OpenCV's CLAHE is given 8 bits.
 _LEVELS = 256
 # Fly-QMA drops segments under 250 pixels, which is about this share of a nucleus at its magnification.
 _SMALLEST_SHARE = 0.5

@@ -15,7 +15,8 @@ from napari_flyqma.segmentation.filters import blur, grain, highest_curvature, r
 from napari_flyqma.segmentation.foreground import WORKING_DIAMETER
 from napari_flyqma.segmentation.watershed import BRIGHTNESS, SIZE, misfit
 
-#: Surveys look at a window this many pixels wide at the working scale, which holds some hundreds of nuclei.
+# The weights and thresholds were chosen on the images that docs/methods/segmentation.md lists.
+#: Sizes are measured in a window this many pixels wide at the working scale, with some hundreds of nuclei.
 WINDOW = 256
 _TRIALS = 4
 _SETTLED = 0.1

@@ -7,10 +7,11 @@ from napari_flyqma.model.arrays import Booleans, Floats, Integers
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.segmentation.watershed import SIZE, misfit
 
-_SMALLEST_PART = 0.15
-_CRUMB = 0.02
-_DIRECTIONS = 18
-_OFFSETS = np.linspace(_SMALLEST_PART, 1 - _SMALLEST_PART, 15)
+# These were set by judgement, and fitted to no data. A part has at least this share of the nucleus, and what
+# a drawn line cuts off is a crumb below this share.
+_SMALLEST_PART, _CRUMB = 0.15, 0.02
+# The straight cuts that are tried: in so many directions, at these shares of the nucleus.
+_DIRECTIONS, _OFFSETS = 18, np.linspace(_SMALLEST_PART, 1 - _SMALLEST_PART, 15)
 # Among cuts that leave equally good ellipses, as in a single ellipse, the even and short one wins.
 _EVENNESS = 0.02
 
@@ -30,6 +31,11 @@ def split_nucleus(mask: Booleans, cut: Floats | None = None) -> Integers:
     -------
     array of int32
         Every pixel of the mask numbered by its part, from 1 for the largest. One part means no split.
+
+    Examples
+    --------
+    >>> split_nucleus(np.ones((4, 9), bool), np.array([[0, 4.0], [3, 4.0]]))[0].tolist()
+    [1, 1, 1, 1, 1, 2, 2, 2, 2]
     """
     mask = np.asarray(mask, bool)
     if mask.ndim not in (2, 3):

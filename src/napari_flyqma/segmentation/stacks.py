@@ -27,6 +27,7 @@ from napari_flyqma.segmentation.settings import SegmentationSettings
 from napari_flyqma.segmentation.size import Typical, find_typical, judge_depth
 from napari_flyqma.segmentation.watershed import centres
 
+# The weights and thresholds were chosen on the images that docs/methods/segmentation.md lists.
 _SIZED_PLANES = 3
 # An array with so few columns, and so many planes and rows, is a picture with its channels last.
 _MOST_COLOURS, _LEAST_SIDE = 4, 32
@@ -52,6 +53,7 @@ _STRETCH = 1.15
 # Tiles overlap by the radius of a nucleus three and a half times as wide as is typical.
 _OVERLAP = 24
 # Each takes about 60 bytes while its tile is worked on, so many threads could exhaust the memory.
+# No result depends on it.
 _VOXELS_AT_ONCE = 36_000_000
 
 
@@ -69,11 +71,29 @@ def segment(
     ----------
     image : (Y, X) or (Z, Y, X) array
         Bright nuclei on a dark background, in any units.
+    settings : SegmentationSettings, optional
+    pixel_size : (z, y, x)
+        In micrometres, None where unknown. Only the ratio of z to x is used.
+    workers : int
+        Threads. The result does not depend on them.
+    progress : callable
+        Is told the task and the share done, and cancels by raising.
 
     Returns
     -------
     array of int32
         Of the image's shape: 0 for the background, and a number for each nucleus.
+
+    References
+    ----------
+    Bernasek et al. (2020), PLoS Comput. Biol. 16:e1007406, for the method `paper`.
+
+    Examples
+    --------
+    >>> y, x = np.indices((64, 96))
+    >>> image = 100 * ((np.hypot(y - 30, x - 30) < 8) | (np.hypot(y - 34, x - 66) < 8))
+    >>> np.unique(segment(image)).tolist()
+    [0, 1, 2]
     """
     image = image if hasattr(image, "dtype") else np.asarray(image)
     if image.ndim == 3 and image.shape[2] <= _MOST_COLOURS and min(image.shape[:2]) >= _LEAST_SIDE:
@@ -93,7 +113,27 @@ def segment_stack(
     workers: int = 1,
     progress: Progress = silent,
 ) -> Nuclei:
-    """Find the nuclei in a (Z, Y, X) volume of a nuclear stain, which is read a plane at a time."""
+    """Find the nuclei of one frame as `segment` does, and tell how they were found.
+
+    Parameters
+    ----------
+    volume : (Z, Y, X) array
+        A nuclear stain, in any units. It may be lazy, and is read a plane at a time.
+    settings, pixel_size, workers, progress
+        As for `segment`.
+
+    Returns
+    -------
+    Nuclei
+        The (Z, Y, X) labels, whether they span planes, the nuclear diameter in pixels, and notes.
+
+    Examples
+    --------
+    >>> y, x = np.indices((64, 96))
+    >>> image = 100 * ((np.hypot(y - 30, x - 30) < 8) | (np.hypot(y - 34, x - 66) < 8))
+    >>> round(segment_stack(image[None]).diameter)
+    16
+    """
     settings = settings or SegmentationSettings()
     if volume.ndim != 3 or 0 in volume.shape or volume.dtype.kind not in "biuf":
         raise InputError(

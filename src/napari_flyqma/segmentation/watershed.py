@@ -11,6 +11,7 @@ import numpy as np
 from napari_flyqma.model.arrays import Array, Booleans, Floats, Integers
 from napari_flyqma.model.jit import jit
 
+# The weights and thresholds were chosen on the images that docs/methods/segmentation.md lists.
 #: The columns of `moments`: sums over a basin of 1, (z, y, x), their products and the brightness, then its
 #: pixel sides that face the background, and the fall in brightness across them.
 SIZE, FIRST, SECOND, BRIGHTNESS, RIM, EDGE = 0, slice(1, 4), slice(4, 13), 13, 14, 15

@@ -11,27 +11,40 @@ from napari_flyqma.model.progress import Progress, silent
 from napari_flyqma.model.schemes import SchemeName
 from napari_flyqma.simulation.settings import CultureSettings
 
-# A spring between unlike cells is this much longer, which keeps clones together.
+# A spring between unlike cells is this much longer, which keeps clones together, as in Fly-QMA 0.4.
 _UNLIKE_LENGTH = 1.1
-# Daughters start this far to each side of their mother, in cell spacings.
+# Daughters start this far to each side of their mother, which puts them one spacing apart.
 _DAUGHTER_OFFSET = 0.5
-# Cells end this far from the springs' rest: the uneven spacing of the Fly-QMA authors' cultures.
-_IRREGULARITY = 0.16
-_SWEEPS = 20
-_STIFFNESS = 0.3
-
-#: Levels in grey values at a gain of 1, like those of a real 12-bit image.
+# Cells end this far from the springs' rest, and springs relax in so many sweeps, each by this share. With
+# these, spacing and mixing match the Fly-QMA authors' four cultures (benchmarks/simulation.py).
+_IRREGULARITY, _SWEEPS, _STIFFNESS = 0.16, 20, 0.3
+#: Levels in grey values at a gain of 1, set by judgement to be like those of a real 12-bit image.
 STAIN, MARKER_A_COPY, MARKER_WITHOUT_COPIES = 1500.0, 900.0, 40.0
 
 
 def grow_culture(settings: CultureSettings | None = None, *, progress: Progress = silent) -> pd.DataFrame:
-    """Grow a culture, in time and memory linear in its size.
+    """Grow a mosaic sheet from one cell, in time and memory linear in its size.
+
+    Parameters
+    ----------
+    settings : CultureSettings, optional
+    progress : callable
+        Is told the task and the share done, and cancels by raising.
 
     Returns
     -------
     DataFrame
         A row a cell: `x` and `y` (neighbours are about 1 apart, the centre is 0), the true `genotype`,
         and `founder`, which numbers the recombinant daughter that it descends from (0 for none).
+
+    References
+    ----------
+    Bernasek et al. (2020), PLoS Comput. Biol. 16:e1007406.
+
+    Examples
+    --------
+    >>> grow_culture(CultureSettings(cells=100)).shape
+    (100, 4)
     """
     settings = settings or CultureSettings()
     rng = np.random.default_rng(settings.seed)
@@ -127,10 +140,31 @@ def add_fluorescence(
     scheme: SchemeName = "dosage",
     colors: int = 3,
 ) -> pd.DataFrame:
-    """Draw each cell's marker levels from the paper's lognormal (equations 28 and 29).
+    """Draw each cell's marker levels from a lognormal whose median is 0.5, 1 or 2 for 0, 1 or 2 copies.
 
-    The median is 0.5, 1 or 2 for 0, 1 or 2 copies, and `ambiguity` is the σ of the logarithm.
-    Returns the culture with the columns of `marker_columns`.
+    Parameters
+    ----------
+    culture : DataFrame
+        With `genotype`.
+    ambiguity : float
+        The σ of the level's natural logarithm.
+    seed : int
+    scheme, colors
+        The kind of mosaic, and the number of markers if it is multicolor.
+
+    Returns
+    -------
+    DataFrame
+        The culture with the columns of `marker_columns`.
+
+    References
+    ----------
+    Bernasek et al. (2020), PLoS Comput. Biol. 16:e1007406, equations 28 and 29.
+
+    Examples
+    --------
+    >>> add_fluorescence(pd.DataFrame({"genotype": [0, 1, 2]}), ambiguity=0)["marker"].round(2).tolist()
+    [0.5, 1.0, 2.0]
     """
     if not 0 <= ambiguity < np.inf:
         raise InputError(f"The ambiguity cannot be {ambiguity}: it must be 0 or more.")

@@ -21,26 +21,47 @@ from napari_flyqma.simulation.growth import (
 from napari_flyqma.simulation.settings import DiscSettings, MovieSettings
 from napari_flyqma.simulation.tissue import SPACING
 
+_CHANNELS = {"H2B": "#00FFFF", "RFP": "#FF00FF", "GFP": "#00FF00", "YFP": "#FFFF00"}
+
+# These were set by judgement, to give a plausible epithelium, and fitted to no real movie.
 # Of the logarithm of the cycle: its spread, and its correlations with the mother's and the sister's.
 _CYCLE_SPREAD, MOTHER_CORRELATION, SISTER_CORRELATION = 0.15, 0.4, 0.65
+# A cell keeps this share of its heading for a frame, and a daughter of her mother's expression. The second
+# share is drawn anew, and their squares add up to 1.
+_KEPT, _RENEWED = 0.6, 0.8
 # In cell widths: how far each daughter starts from her mother, and how far past the field cells are kept.
 _PARTING, _MARGIN = 0.4, 2.0
-_PUSHES = 4
-# The errors of a detection: of its place in cell widths, and of the logarithms of its area and levels.
-_PLACE_ERROR, _AREA_ERROR, _LEVEL_ERROR = 0.02, 0.05, 0.05
-_CENTRE = 0.5
-
-_CHANNELS = {"H2B": "#00FFFF", "RFP": "#FF00FF", "GFP": "#00FF00", "YFP": "#FFFF00"}
+# Cells within this many widths push each other apart so many times a frame, by this share of their overlap.
+_PUSH_REACH, _PUSHES, _STIFFNESS = 1.5, 4, 0.3
+# The founders' area each, over π; the greatest elongation of a nucleus; and the σ of its log stain.
+_FOUNDER_AREA, _ELONGATION, _STAIN_VARIATION = 0.3, 1.5, 0.12
+# The errors of a detection: of its place in cell widths, and of the logarithms of its area and levels. A
+# false one lies about so many widths from a true one.
+_PLACE_ERROR, _AREA_ERROR, _LEVEL_ERROR, _FALSE_DISTANCE = 0.02, 0.05, 0.05, 2
 # A nucleus at the edge counts once the image shows this share of it.
 _LEAST_SHOWN = 0.25
 
 
 def grow_movie(settings: MovieSettings | None = None, *, progress: Progress = silent) -> pd.DataFrame:
-    """Return a row a cell and frame, also just outside the field, in pixels.
+    """Grow a mosaic sheet, and record every cell in every frame, also just outside the field.
 
-    It has `id`, `parent`, `t`, `y`, `x`, `genotype`, `cycle` (the length that the cell is heading for), the
-    levels `stain` and `marker` (or `marker_1`, ...), and the nucleus's `radius`, `elongation`, `angle` and
-    `chromocentre`.
+    Parameters
+    ----------
+    settings : MovieSettings, optional
+    progress : callable
+        Is told the task and the share done, and cancels by raising.
+
+    Returns
+    -------
+    DataFrame
+        `id`, `parent`, `t` (frames), `y`, `x` (pixels), `genotype`, `cycle` (the length that it is
+        heading for), the levels `stain` and `marker` (or `marker_1`, ...), and the nucleus's `radius`,
+        `elongation`, `angle` and `chromocentre`.
+
+    Examples
+    --------
+    >>> grow_movie(MovieSettings(frames=3))["t"].unique().tolist()
+    [0, 1, 2]
     """
     settings = settings or MovieSettings()
     sheet, frames = _Sheet(settings), []
@@ -56,18 +77,33 @@ def grow_movie(settings: MovieSettings | None = None, *, progress: Progress = si
 def simulate_detections(
     settings: MovieSettings | None = None, *, progress: Progress = silent
 ) -> pd.DataFrame:
-    """Return what a detector would find in a movie, with the true `parent` and `genotype`.
+    """Make the table that a detector would find in a movie, with its errors.
 
-    The other columns are `id`, `t`, `y`, `x`, `area` and the markers. A false detection has genotype -1.
+    Parameters
+    ----------
+    settings : MovieSettings, optional
+    progress : callable
+        Is told the task and the share done, and cancels by raising.
+
+    Returns
+    -------
+    DataFrame
+        `id`, `t` (frames), `y`, `x`, `area` (pixels), the markers, and the true `parent` and `genotype`. A
+        false detection has genotype -1.
+
+    Examples
+    --------
+    >>> simulate_detections(MovieSettings(frames=2)).columns.tolist()
+    ['id', 't', 'y', 'x', 'area', 'marker', 'parent', 'genotype']
     """
     settings = settings or MovieSettings()
     cells, rng = grow_movie(settings, progress=progress), np.random.default_rng([settings.seed, 1])
-    inside = cells[["y", "x"]].sub(settings.size / 2 - _CENTRE).abs().max(axis=1) < settings.size / 2
+    inside = cells[["y", "x"]].sub((settings.size - 1) / 2).abs().max(axis=1) < settings.size / 2
     cells = keep_seen(cells, inside.to_numpy() & (rng.random(len(cells)) >= settings.miss_rate))
     false = cells.sample(frac=settings.false_rate, random_state=rng).assign(parent=-1, genotype=-1)
     width = SPACING * settings.diameter
     false[["y", "x"]] = np.clip(
-        false[["y", "x"]] + rng.normal(0, 2 * width, (len(false), 2)), 0, settings.size - 1
+        false[["y", "x"]] + rng.normal(0, _FALSE_DISTANCE * width, (len(false), 2)), 0, settings.size - 1
     )
     false["id"] = len(cells) + np.arange(len(false))
     cells = pd.concat([cells, false], ignore_index=True)
@@ -101,7 +137,7 @@ class _Sheet:
         expression = rng.normal(size=marker_copies(genotype, settings.scheme, settings.colors).shape)
         turn = np.arange(count) * np.pi * (3 - np.sqrt(5))  # a sunflower's seeds lie evenly
         self.cells = {
-            "place": np.sqrt((np.arange(count) + 0.5) * 0.3)[:, None]
+            "place": np.sqrt((np.arange(count) + 0.5) * _FOUNDER_AREA)[:, None]
             * np.column_stack([np.cos(turn), np.sin(turn)]),
             "heading": np.zeros((count, 2)),
             "genotype": genotype,
@@ -130,7 +166,7 @@ class _Sheet:
         cells["marker"] = target + (cells["marker"] - target) * (
             0.5 ** (1 / settings.lag) if settings.lag else 0
         )
-        cells["heading"] = 0.6 * cells["heading"] + 0.8 * rng.normal(size=cells["place"].shape)
+        cells["heading"] = _KEPT * cells["heading"] + _RENEWED * rng.normal(size=cells["place"].shape)
         # Stretching the sheet to its new area leaves the pushing only local work.
         cells["place"] = (
             cells["place"] * np.sqrt(self._areas().sum() / (before or 1))
@@ -186,7 +222,11 @@ class _Sheet:
     def _shapes(self, count: int) -> Floats:
         turns = self.rng.uniform(0, 2 * np.pi, (count, 2))
         return np.column_stack(
-            [self.rng.uniform(1, 1.5, count), turns, STAIN * self.rng.lognormal(0, 0.12, count)]
+            [
+                self.rng.uniform(1, _ELONGATION, count),
+                turns,
+                STAIN * self.rng.lognormal(0, _STAIN_VARIATION, count),
+            ]
         )
 
     def _keep(self, rows: Booleans | Integers) -> None:
@@ -204,7 +244,7 @@ class _Sheet:
             own = np.sqrt(1 - SISTER_CORRELATION) * rng.normal(size=len(rows))
             cells["pace"][rows] = MOTHER_CORRELATION * cells["pace"][rows] + shared + own
             expression = cells["expression"][rows]
-            cells["expression"][rows] = 0.6 * expression + 0.8 * rng.normal(size=expression.shape)
+            cells["expression"][rows] = _KEPT * expression + _RENEWED * rng.normal(size=expression.shape)
             cells["shape"][rows] = self._shapes(len(rows))
         recombined = rng.random(len(first)) < settings.recombination_rate * (not settings.flip_out)
         if settings.counts_copies:
@@ -219,12 +259,13 @@ class _Sheet:
     def _push(self) -> None:
         """Move apart the cells that overlap."""
         place, radii = self.cells["place"], np.sqrt(self._areas()) / 2
-        first, second = KDTree(place).query_pairs(1.5, output_type="ndarray").T
+        first, second = KDTree(place).query_pairs(_PUSH_REACH, output_type="ndarray").T
         for _ in range(_PUSHES):
             offset = place[second] - place[first]
             distance = np.hypot(*offset.T) + 1e-9
             shove = (
-                offset * (0.3 * np.maximum(radii[first] + radii[second] - distance, 0) / distance)[:, None]
+                offset
+                * (_STIFFNESS * np.maximum(radii[first] + radii[second] - distance, 0) / distance)[:, None]
             )
             np.add.at(place, second, shove)
             np.subtract.at(place, first, shove)
@@ -251,7 +292,24 @@ class SimulatedMovie:
 
 
 def render_movie(settings: MovieSettings | None = None, *, progress: Progress = silent) -> SimulatedMovie:
-    """Grow a mosaic and film it, with the optics of a simulated disc."""
+    """Grow a mosaic and film it, with the optics of a simulated disc.
+
+    Parameters
+    ----------
+    settings : MovieSettings, optional
+    progress : callable
+        Is told the task and the share done, and cancels by raising.
+
+    Returns
+    -------
+    SimulatedMovie
+        The (T, C, 1, Y, X) images in grey values, with the true nuclei and links.
+
+    Examples
+    --------
+    >>> render_movie(MovieSettings(frames=2, size=64)).stack.data.shape
+    (2, 2, 1, 64, 64)
+    """
     settings = settings or MovieSettings()
     imaging = DiscSettings.parse(
         settings.model_dump(include={"scheme", "colors", "size", "diameter", "noise"})

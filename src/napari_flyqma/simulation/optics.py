@@ -7,17 +7,26 @@ import pandas as pd
 from napari_flyqma.model.arrays import Array, Floats, Integers
 from napari_flyqma.simulation.settings import DiscSettings
 
-NUCLEUS_MICROMETRES = 3.0
+#: The brightest value of a 12-bit detector.
 CEILING = 4095
+
+# These were set by judgement, to look like the Fly-QMA authors' eye disc, and fitted to nothing.
+NUCLEUS_MICROMETRES = 3.0
 _GREY_VALUES_A_PHOTON = 50.0
+# The stain's level in the cytoplasm, as a share of that in the nucleus.
 _CYTOPLASMIC_STAIN = 0.06
-# Widths of blur and texture, in nuclear diameters.
-_BLUR = 0.045
-_CYTOPLASM_BLUR = 0.12
-_CHROMATIN_GRAIN = 0.06
-_OUTLINE_GRAIN = 0.2
+# In nuclear diameters: the blur of nuclei and of cytoplasm, and the grain of chromatin and outlines.
+_BLUR, _CYTOPLASM_BLUR, _CHROMATIN_GRAIN, _OUTLINE_GRAIN = 0.045, 0.12, 0.06, 0.2
+# Standard deviations, as shares: of a nucleus's radius round its outline, and of a protein's level within it.
+_LUMPS, _PROTEIN_TEXTURE = 0.06, 0.08
+# The stain's usual level in a nucleus, its standard deviation there, and what a chromocentre adds.
+_CHROMATIN, _CHROMATIN_TEXTURE, _CHROMOCENTRE = 0.9, 0.2, 1.2
+# A chromocentre lies this many nuclear radii out, and fades by these times the squared distance in xy and z.
+_SPOT_PLACE, _SPOT_FADING, _SPOT_FADING_Z = 0.65, 8, 3
 # How far a cell's cytoplasm can reach, in nuclear radii.
 _REACH = 2.6
+# The light is brightest at a place between these shares of the image's side.
+_BRIGHTEST = (0.2, 0.8)
 
 
 def cut_section(
@@ -46,10 +55,10 @@ def cut_section(
         nearer = squared < distance[box]
         np.copyto(distance[box], squared, where=nearer)
         np.copyto(owner[box], cell.Index, where=nearer)
-        # The chromocentre sits against the nuclear envelope.
-        spot_y, spot_x = 0.65 * float(np.sin(cell.chromocentre)), 0.65 * float(np.cos(cell.chromocentre))
-        chromocentres[box] += np.exp(-8 * (dy - spot_y) ** 2 - 3 * dz**2) * np.exp(-8 * (dx - spot_x) ** 2)
-    lumps = 1 + 0.06 * _grain(size, _OUTLINE_GRAIN * settings.diameter, rng)
+        spot_y, spot_x = (_SPOT_PLACE * float(part(cell.chromocentre)) for part in (np.sin, np.cos))
+        glow = np.exp(-_SPOT_FADING * (dy - spot_y) ** 2 - _SPOT_FADING_Z * dz**2)
+        chromocentres[box] += glow * np.exp(-_SPOT_FADING * (dx - spot_x) ** 2)
+    lumps = 1 + _LUMPS * _grain(size, _OUTLINE_GRAIN * settings.diameter, rng)
     return owner, np.sqrt(distance) * lumps, chromocentres
 
 
@@ -64,7 +73,8 @@ def light_in_focus(
     """Return the (C, Y, X) light of cells with (N, C) nuclear levels."""
     nucleus = (distance < 1).astype(np.float32)
     grain = _CHROMATIN_GRAIN * settings.diameter
-    chromatin = np.maximum(0.9 + 0.2 * _grain(settings.size, grain, rng) + 1.2 * chromocentres, 0)
+    chromatin = _CHROMATIN + _CHROMATIN_TEXTURE * _grain(settings.size, grain, rng)
+    chromatin = np.maximum(chromatin + _CHROMOCENTRE * chromocentres, 0)
     shares = [
         _CYTOPLASMIC_STAIN,
         settings.cytoplasmic_reporter,
@@ -72,7 +82,7 @@ def light_in_focus(
     ]
     planes = []
     for channel, share in enumerate(shares):
-        texture = chromatin if channel == 0 else 1 + 0.08 * _grain(settings.size, 2 * grain, rng)
+        texture = chromatin if channel == 0 else 1 + _PROTEIN_TEXTURE * _grain(settings.size, 2 * grain, rng)
         level = np.append(levels[:, channel], np.float32(0))[owner]
         cytoplasm = share * (1 - nucleus) * blur(level, _CYTOPLASM_BLUR * settings.diameter)
         planes.append(blur(level * nucleus * texture + cytoplasm, _BLUR * settings.diameter))
@@ -82,7 +92,7 @@ def light_in_focus(
 def illuminate(settings: DiscSettings, rng: np.random.Generator) -> Floats:
     """Return light that falls off from a point near the middle, times the gain."""
     axis = np.linspace(0, 1, settings.size)
-    y, x = rng.uniform(0.2, 0.8, 2)
+    y, x = rng.uniform(*_BRIGHTEST, 2)
     squared = (axis[:, None] - y) ** 2 + (axis - x) ** 2
     light: Floats = (settings.gain * (1 - settings.uneven_light * squared / squared.max())).astype(np.float32)
     return light

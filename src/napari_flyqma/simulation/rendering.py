@@ -25,7 +25,11 @@ from napari_flyqma.simulation.settings import DiscSettings
 from napari_flyqma.simulation.tissue import SPACING, Tissue
 
 _CHANNELS = {"DAPI": "#0000FF", "GFP": "#00FF00", "RFP": "#FF00FF", "CFP": "#00FFFF", "YFP": "#FFFF00"}
+# These were set by judgement, to look like the Fly-QMA authors' eye disc, and fitted to nothing.
+# In the reporter's channel, in grey values.
 _AUTOFLUORESCENCE = 100.0
+# Nuclei lie within this many diameters of their layer's depth.
+_SCATTER = 0.15
 # The brightness of nuclei out of focus, and their blur in nuclear diameters.
 _OUT_OF_FOCUS, _OUT_OF_FOCUS_BLUR = 0.2, 0.16
 
@@ -53,7 +57,25 @@ class SimulatedDisc:
 
 
 def render_disc(settings: DiscSettings | None = None, *, progress: Progress = silent) -> SimulatedDisc:
-    """Grow a mosaic disc and image it."""
+    """Grow a mosaic eye disc and image it with a confocal microscope.
+
+    Parameters
+    ----------
+    settings : DiscSettings, optional
+    progress : callable
+        Is told the task and the share done, and cancels by raising.
+
+    Returns
+    -------
+    SimulatedDisc
+        The (1, C, Z, Y, X) image in grey values, with the true nuclei, genotypes and furrow in pixels.
+
+    Examples
+    --------
+    >>> disc = render_disc(DiscSettings(size=64, planes=2))
+    >>> disc.stack.data.shape, disc.roles.marker
+    ((1, 3, 2, 64, 64), ('RFP',))
+    """
     settings = settings or DiscSettings()
     rng = np.random.default_rng(settings.seed)
     tissue = Tissue(settings, rng)
@@ -97,7 +119,7 @@ def _stack_layers(tissue: Tissue) -> tuple[pd.DataFrame, Floats]:
         count = max(1, round(depths[-1] / spacing))
         layers = depths[-1] / 2 + (np.arange(count) - (count - 1) / 2) * spacing
     cells = pd.concat([tissue.layer(depth) for depth in layers], ignore_index=True)
-    cells["depth"] += tissue.rng.uniform(-0.15, 0.15, len(cells)) * settings.diameter
+    cells["depth"] += tissue.rng.uniform(-_SCATTER, _SCATTER, len(cells)) * settings.diameter
     return cells, depths
 
 

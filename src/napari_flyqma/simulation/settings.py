@@ -7,11 +7,9 @@ from pydantic import BeforeValidator, Field, model_validator
 from napari_flyqma.model.schemes import SchemeName
 from napari_flyqma.model.settings import Settings
 
-_MOST_VOXELS = 2**27
-_MOST_NUCLEI = 250_000
+# Limits of memory and time, past which a simulation is refused: no result depends on them.
+_MOST_VOXELS, _MOST_NUCLEI, _MOST_PIXELS = 2**27, 250_000, 2**28
 AMBIGUITY = "How much the marker varies between cells of one genotype (σ of its logarithm)."
-
-_MOST_PIXELS = 2**28
 
 
 def _as_numbers(value: Any) -> Any:

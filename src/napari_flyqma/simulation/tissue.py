@@ -17,22 +17,29 @@ from napari_flyqma.simulation.growth import (
 )
 from napari_flyqma.simulation.settings import CultureSettings, DiscSettings, MosaicSettings
 
+# Of a hexagonal lattice whose spacing is 1.
+_CELLS_PER_AREA = 2 / np.sqrt(3)
+
+# These were set by judgement, to look like the Fly-QMA authors' eye disc, and fitted to nothing.
 #: The distance between neighbours, in nuclear diameters.
 SPACING = 1.38
-_CELLS_PER_AREA = 2 / np.sqrt(3)
 # A culture is not round, so it takes this many more cells to cover a circle.
 _SPARE_CELLS = 1.5
-_CULTURES_TRIED = 6
-# Levels in grey values at a gain of 1, like those of a real 12-bit image.
-_REPORTER_BASE = 450.0
-_REPORTER_STRIPE = 650.0
-_CELL_VARIATION = 0.15
+# Up to so many cultures are grown, until the rarest genotype has this part of an equal share.
+_CULTURES_TRIED, _WELL_SHOWN = 6, 0.6
+# The reporter's level in grey values, and what its stripe adds; the stripe's distance from the furrow and its
+# σ, as shares of the image's side.
+_REPORTER_BASE, _REPORTER_STRIPE, _STRIPE_AGE, _STRIPE_WIDTH = 450.0, 650.0, 0.25, 0.13
+# The σ of a cell's log levels, of its log radius, and of its place in spacings; the range of its elongation.
+_CELL_VARIATION, _SIZE_VARIATION, _JITTER, _ELONGATION = 0.15, 0.1, 0.07, (1.0, 1.6)
+# The ranges of the furrow's place, tilt and bow, as shares of the image's side.
+_FURROW = ((0.22, 0.3), (-0.1, 0.1), (0.3, 0.5))
 
 
 def make_furrow(size: int, rng: np.random.Generator) -> Furrow:
     """Draw a bowed, slightly tilted furrow down the left of the image, with posterior to the right."""
     along = np.linspace(-0.5, 0.5, 13)
-    across = rng.uniform(0.22, 0.3) + rng.uniform(-0.1, 0.1) * along + rng.uniform(0.3, 0.5) * along**2
+    across = sum(rng.uniform(*limits) * along**power for power, limits in enumerate(_FURROW))
     curve = np.column_stack([along + 0.5, across]) * (size - 1)
     return Furrow(curve=curve.tolist(), posterior=(size / 2, size * 0.9))
 
@@ -55,7 +62,7 @@ class Tissue:
         count = len(points)
         points = points * SPACING * settings.diameter + settings.size / 2
         age = self.furrow.distance(points)
-        stripe = np.exp(-0.5 * ((age / settings.size - 0.25) / 0.13) ** 2)
+        stripe = np.exp(-0.5 * ((age / settings.size - _STRIPE_AGE) / _STRIPE_WIDTH) ** 2)
         reporter = (_REPORTER_BASE + _REPORTER_STRIPE * stripe) * settings.effect ** (
             genotype / (settings.genotypes - 1) - 0.5
         )
@@ -68,8 +75,8 @@ class Tissue:
                 "depth": np.full(count, depth),
                 "y": points[:, 0],
                 "x": points[:, 1],
-                "radius": settings.diameter / 2 * rng.lognormal(0, 0.1, count),
-                "elongation": rng.uniform(1.0, 1.6, count),
+                "radius": settings.diameter / 2 * rng.lognormal(0, _SIZE_VARIATION, count),
+                "elongation": rng.uniform(*_ELONGATION, count),
                 "angle": rng.uniform(0, np.pi, count),
                 "chromocentre": rng.uniform(0, 2 * np.pi, count),
                 "genotype": genotype,
@@ -84,7 +91,7 @@ class Tissue:
         """Return the culture's positions at a random angle, so that no two layers line up."""
         angle = self.rng.uniform(0, 2 * np.pi)
         turned = self._points @ np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
-        turned += self.rng.uniform(-0.5, 0.5, 2) + self.rng.normal(0, 0.07, turned.shape)
+        turned += self.rng.uniform(-0.5, 0.5, 2) + self.rng.normal(0, _JITTER, turned.shape)
         seen: Floats = turned[np.abs(turned).max(axis=1) < self._half_width]
         return seen
 
@@ -101,7 +108,7 @@ class Tissue:
             seen = genotype[np.abs(points).max(axis=1) < self._half_width]
             rarest = np.bincount(seen, minlength=settings.genotypes).min() / len(seen)
             tried.append((rarest, points, genotype))
-            if rarest > 0.6 / settings.genotypes or not settings.recombination_rate:
+            if rarest > _WELL_SHOWN / settings.genotypes or not settings.recombination_rate:
                 break
         _, points, genotype = max(tried, key=lambda attempt: attempt[0])
         return relax(points, np.zeros_like(genotype)), genotype

@@ -16,10 +16,18 @@ from napari_flyqma.tracking.residuals import (
     student_variance,
 )
 
+# These were set by judgement, with the ten published lineages of benchmarks/tracking.py in view.
 # The share of measurements that say nothing, as when two nuclei are segmented as one.
 _UNRELATED = 0.02
 # No trait is trusted to be steadier than this, in its logarithm.
 _STEADIEST = 0.01
+# Before any link is seen, a trait's change has this share of its variance between cells, and a division adds
+# this standard deviation.
+_PRIOR_CHANGE, _PRIOR_INEQUALITY = 0.25, 0.2
+# This many imagined links lead to states at random, and as many imagined daughters are in anaphase.
+_PRIOR_LINKS = 5
+# The bins of a trait's histogram.
+_BINS = 200
 
 
 @dataclass(frozen=True)
@@ -82,9 +90,13 @@ def fit_appearance(movie: Movie, field: FieldOfView, beliefs: Beliefs, paths: Pa
     count = len(STATES)
     common = (np.bincount(movie.state, minlength=count) + 1e-6) / len(movie)
     pairs = np.bincount(movie.state[moves.source] * count + movie.state[moves.target], moved, count**2)
-    transitions = pairs.reshape(count, count) + 5 * common
+    transitions = pairs.reshape(count, count) + _PRIOR_LINKS * common
     births = np.bincount(movie.state[np.r_[divisions.target, divisions.sister]], np.tile(divided, 2), count)
-    births = births + 5 * common + 5 * (np.arange(count) == ANAPHASE) * (movie.state == ANAPHASE).any()
+    births = (
+        births
+        + _PRIOR_LINKS * common
+        + _PRIOR_LINKS * (np.arange(count) == ANAPHASE) * (movie.state == ANAPHASE).any()
+    )
     births = births / births.sum() / common
     births[UNKNOWN] = 1.0
     return Appearance(
@@ -110,7 +122,9 @@ def _fit_trait(
     spread = float(np.nanvar(values))
     history = np.column_stack([values - np.nanmean(values), values - paths.running_mean(values)])
     features = _change_features(history, moves.source, movie.elapsed(moves.source, moves.target))
-    change = regress(features, values[moves.target] - values[moves.source], moved, [0, 0, 0], spread / 4)
+    change = regress(
+        features, values[moves.target] - values[moves.source], moved, [0, 0, 0], spread * _PRIOR_CHANGE
+    )
     change = Regression(change.coefficients, max(change.variance, _STEADIEST**2))
     square = (values[moves.target] - values[moves.source] - features @ change.coefficients) ** 2
     known = np.isfinite(square)
@@ -131,7 +145,7 @@ def _fit_trait(
     features = _change_features(history, divisions.source, np.ones(len(divisions)))
     # Daughters share out their mother's size, and each keeps her brightness.
     prior = change.coefficients - [np.log(2) * trait.is_size, 0, 0]
-    doubt = change.variance + 0.2**2
+    doubt = change.variance + _PRIOR_INEQUALITY**2
     inheritance = regress(features, inherited, divided, prior, doubt)
     known = np.isfinite(difference)
     inequality = student_variance(difference[known] ** 2, divided[known], doubt)
@@ -166,8 +180,9 @@ def _split(
 def _density(values: Floats, blur: float) -> Floats:
     """Estimate how common each value is, no more sharply than a cell keeps it."""
     known = values[np.isfinite(values)]
-    counts, edges = np.histogram(known, 200)
+    counts, edges = np.histogram(known, _BINS)
     centres = (edges[1:] + edges[:-1]) / 2
+    # Scott's rule: the kernel's variance falls with the count to the power 2/5.
     width = max(blur, known.var() * len(known) ** -0.4, (edges[1] - edges[0]) ** 2)
     density = student((centres[:, None] - centres) ** 2, width) @ counts / len(known)
     common: Floats = np.interp(values, centres, density)

@@ -13,14 +13,15 @@ from napari_flyqma.model.jit import jit
 from napari_flyqma.tracking.hypotheses import Beliefs, Hypotheses, group_starts, index_keys
 from napari_flyqma.tracking.numbering import NONE
 
-# Odds are capped here, where subtracting a term from its sum runs out of digits.
-_SUREST = 1e12
+# These were set by judgement, with the ten published lineages of benchmarks/tracking.py in view.
 # Messages have settled when they change by less than this share.
 _TOLERANCE = 0.1
 # After this many sweeps messages move only half way, or they would circle among look-alike cells.
 _UNDAMPED = 3
 # Links surer than one less this are all softened alike.
 _SOFTENED = 0.05
+# Odds are capped here, where subtracting a term from its sum runs out of digits: no result depends on it.
+_SUREST = 1e12
 
 
 @dataclass(frozen=True)

@@ -26,34 +26,33 @@ from napari_flyqma.tracking.movie import FieldOfView, Movie
 from napari_flyqma.tracking.numbering import NONE
 from napari_flyqma.tracking.residuals import squared
 
-_MOST_ROUNDS = 8
-# Learning stops when a round gives no more than this share of the detections another parent.
-_SETTLED = 0.001
-_SWEEPS = 40
-
-# Hypotheses less probable than this teach nothing.
+# These were set by judgement, with the ten published lineages of benchmarks/tracking.py in view.
+# EM takes at least and at most so many rounds. It stops when one gives no more than this share of the
+# detections another parent.
+_FEWEST_ROUNDS, _MOST_ROUNDS, _SETTLED = 3, 8, 0.001
+# The sweeps of belief propagation, in full and to screen candidates.
+_SWEEPS, _SCREENING_SWEEPS = 40, 5
+# Hypotheses less probable than this are left out of the fit.
 _LEAST_FITTED = 0.01
-# The weight left to what an edit rules out.
-_BARRED = 1e-20
-
 # How many detections are tried: for every cell, and for one in doubt in the next frame and over a gap.
 _NEAR, _WIDE, _OVER_GAP = 3, 8, 3
 # A search is repeated when the flow has moved its centre by this share of the spacing.
 _STALE = 0.1
-# A near move is left out when it is this many usual steps longer than twice the shortest.
-_OUT_OF_REACH = 6.0
+# A near move is left out when it is this many usual steps longer than so many times the shortest.
+_OUT_OF_REACH, _TIMES_SHORTEST = 6.0, 2
 # The chance to start or end while only near moves are on offer; generous, so that doubt shows.
 _SLACK = 0.05
 # The probability of starting or ending past which a detection is searched around: in the next frame, and
 # at the most over a gap.
 _DOUBT, _GRAVE_DOUBT = 0.01, 0.3
-# A division is tried if both daughters are at least this likely to be free for it.
-_FREE = 1e-3
+# A division is tried if both daughters are this likely to be free for it. A gap counts to this power.
+_FREE, _GAP_POWER = 1e-3, 0.25
 # A hypothesis is dropped below this probability, unless it has this share of its rivals' weight.
 _NEGLIGIBLE, _RIVAL = 1e-4, 0.01
 # The most moves, and the most divisions, that one detection keeps, and the most daughters that it pairs.
 _SHORTLIST, _DAUGHTERS = 6, 12
-_SCREENING_SWEEPS = 5
+# The weight left to what an edit rules out, a guard against dividing by 0: no result depends on it.
+_BARRED = 1e-20
 
 
 def fit_by_em(
@@ -75,7 +74,7 @@ def fit_by_em(
         weights = _weigh_transitions(model, graph, edits)
         beliefs = propagate(graph, weights, _SWEEPS)
         changed = trace_paths(movie, beliefs).parent != model.rates.paths.parent
-        if round_ >= 2 and changed.mean() <= _SETTLED:
+        if round_ + 1 >= _FEWEST_ROUNDS and changed.mean() <= _SETTLED:
             break
     return model, propagate(graph, weights, _SWEEPS, soften=True)
 
@@ -139,7 +138,9 @@ def propose(model: Model, nearby: Nearby, edits: Edits) -> Hypotheses:
     """Return the hypotheses that have a chance, sorted by source."""
     movie, rates = model.movie, model.rates
     steps = np.sqrt(model.motion.step_variance[: len(nearby.found), None])
-    source, rank = np.nonzero(nearby.distance <= 2 * nearby.distance[:, :1] + _OUT_OF_REACH * steps)
+    source, rank = np.nonzero(
+        nearby.distance <= _TIMES_SHORTEST * nearby.distance[:, :1] + _OUT_OF_REACH * steps
+    )
     near = edits.impose(Hypotheses.moves(source, nearby.found[source, rank]))
     start = rates.start + _SLACK * model.field.spacing**-movie.dimensions
     first, plausible = _screen(model, near, start, rates.loss + rates.unseen + _SLACK)
@@ -193,7 +194,7 @@ def _add_divisions(model: Model, moves: Hypotheses, orphaned: Floats, claimed: F
 
     `orphaned` is the probability that a move's target has no parent, `claimed` that it has this one.
     """
-    free = (orphaned + claimed) * model.rates.chance_of_gaps(model.movie, moves) ** 0.25
+    free = (orphaned + claimed) * model.rates.chance_of_gaps(model.movie, moves) ** _GAP_POWER
     daughters = np.flatnonzero(free > _FREE)
     daughters = daughters[_shortlist(model, moves[daughters], free[daughters], _DAUGHTERS)]
     mothers, mother = index_keys(moves.source[daughters])

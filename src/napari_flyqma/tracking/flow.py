@@ -10,12 +10,18 @@ from napari_flyqma.tracking.movie import FieldOfView, Movie
 from napari_flyqma.tracking.numbering import NONE
 from napari_flyqma.tracking.residuals import regress, squared
 
+# These were set by judgement, with the ten published lineages of benchmarks/tracking.py in view.
 # Frames whose cells miss their nearest successors by this share of the spacing may have jumped.
 _MISMATCH = 0.25
 # A jump is sought among the offsets from a few cells to many in the next frame, chosen on a small sample
-# and confirmed on a large one.
+# and checked on a large one.
 _ANCHORS, _OFFSETS, _SAMPLE, _CHECK = 4, 100, 40, 400
-_FEWEST_TO_REGISTER = 8
+# The best of many wrong shifts also fits a little better, by up to this many standard errors.
+_BY_CHANCE = 3
+# A frame needs this many cells to be registered, and more than this many moves to show a drift.
+_FEWEST_TO_REGISTER, _FEWEST_TO_DRIFT = 8, 2.5
+# This many imagined pairs of touching cells share no motion.
+_PRIOR_PAIRS = 10
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,6 @@ class Flow:
 
     def own_step(self, movie: Movie, earlier: Integers, later: Integers) -> Floats:
         """Return the (M, D) displacements between detections, less what the tissue carried them."""
-
         carried = self.after.take(earlier, axis=0)
         gap = np.flatnonzero(movie.frame[later] - movie.frame[earlier] > 1)
         carried[gap] = (carried[gap] + self.before[later[gap]]) / 2
@@ -82,8 +87,7 @@ def register_frames(movie: Movie, field: FieldOfView) -> Flow:
         shifts = (movie.points[found] - movie.points[anchors, None])[found != NONE]
         best = shifts[np.argmin(mismatch(sample, shifts))]
         unshifted, shifted = mismatch(check, np.array([jumps[0], best]))
-        # The best of many wrong shifts also fits a little better, by up to three standard errors.
-        if shifted < unshifted - 3 * _MISMATCH / 2 / np.sqrt(len(check)):
+        if shifted < unshifted - _BY_CHANCE * _MISMATCH / 2 / np.sqrt(len(check)):
             jumps[frame + 1] = best
     return Flow.of(movie, jumps, np.zeros_like(movie.points), np.zeros_like(movie.points))
 
@@ -103,7 +107,7 @@ def fit_flow(movie: Movie, field: FieldOfView, beliefs: Beliefs, last: Flow) -> 
     error = scatter / max(np.maximum(count - 1, 0).sum(), 1) / np.maximum(count, 1)
     # A mean step no larger than its own error is no drift, and one cell cannot tell drift from motion.
     mean *= np.clip(1 - error / (squared(mean) + 1e-30), 0, 1)[:, None]
-    jumps = np.where(count[:, None] > 2.5, mean, np.diff(last.drift, axis=0, prepend=0))
+    jumps = np.where(count[:, None] > _FEWEST_TO_DRIFT, mean, np.diff(last.drift, axis=0, prepend=0))
     velocity = (steps - jumps.take(frame, axis=0)) / movie.elapsed(earlier, later)[:, None]
 
     leaving, left = _average(earlier, velocity, weights * np.where(moves, 1, 0.5), len(movie))
@@ -127,7 +131,9 @@ def _carried_together(field: FieldOfView, velocity: Floats, seen: Floats) -> Flo
     partner = field.neighbours[:, 0]
     contact, partners = field.contact * seen * seen[partner], velocity.take(partner, axis=0)
     likeness = contact @ np.einsum("ij,ij->i", velocity, partners)
-    correlation = max(likeness / (contact @ squared(velocity) + 10 * squared(velocity).mean() + 1e-30), 0)
+    correlation = max(
+        likeness / (contact @ squared(velocity) + _PRIOR_PAIRS * squared(velocity).mean() + 1e-30), 0
+    )
     shared: Floats = correlation / (1 + correlation) * contact[:, None] * (velocity + partners)
     return shared
 

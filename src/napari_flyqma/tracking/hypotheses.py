@@ -14,9 +14,10 @@ from napari_flyqma.model.jit import jit
 from napari_flyqma.tracking.movie import Movie
 from napari_flyqma.tracking.numbering import NONE, count_children, find_roots
 
+# A limit of memory: no result depends on it.
 _BATCH = 20_000
-
-# The weight of the latest value in a running mean along a track.
+# The weight of the latest value in a running mean along a track. Set by judgement, with the ten published
+# lineages of benchmarks/tracking.py in view.
 _RECENCY = 0.3
 
 

@@ -13,9 +13,10 @@ from napari_flyqma.model.arrays import Booleans, Floats, Integers
 from napari_flyqma.model.progress import Progress, within
 from napari_flyqma.tracking.hypotheses import Edits, Hypotheses
 
-# Independent parts go to the solver together until they have this many hypotheses.
+# Independent parts go to the solver together until they have this many hypotheses. It is a matter of
+# speed: no result depends on it.
 _BATCH = 500
-# HiGHS takes a value this near to a whole number for one.
+# HiGHS takes a value this near to a whole number for one. A guard against rounding: no result depends on it.
 _WHOLE = 1e-6
 _TASK = "Choosing among doubtful links"
 

@@ -13,9 +13,16 @@ from napari_flyqma.model.jit import jit
 from napari_flyqma.tracking.numbering import NONE
 from napari_flyqma.tracking.residuals import squared, subsample
 
-_LAGS = 5
+# These were set by judgement, with the ten published lineages of benchmarks/tracking.py in view.
+# Steps are correlated up to this many frames apart. This many imagined pairs of them are unrelated, which
+# keeps a short movie near a plain random walk.
+_LAGS, _PRIOR_PAIRS = 5, 10
+# Steps are cut to this many times the median, so that wrong links cannot rule.
+_LONGEST_STEP = 2.5
 # At least this share of a step is never foreseen.
 _LEAST_DIFFUSION = 0.05
+# The values tried of the persistence, and of the speed.
+_PERSISTENCES, _SPEEDS = 50, 96
 
 
 class Dynamics(NamedTuple):
@@ -37,7 +44,7 @@ def fit_dynamics(steps: Floats, previous: Integers) -> Dynamics:
     known = known[subsample(len(known))]
     if not len(known):
         return Dynamics(0.0, 1.0, 0.0, 0.0)
-    cap = 2.5 * np.median(lengths[known])
+    cap = _LONGEST_STEP * np.median(lengths[known])
     steps = steps * (cap / np.maximum(lengths, cap))[:, None]
     power = squared(steps[known]).mean()
     correlations = np.zeros(_LAGS)
@@ -47,11 +54,11 @@ def fit_dynamics(steps: Floats, previous: Integers) -> Dynamics:
         earlier = previous[earlier]
         usable = np.isfinite(lengths[earlier])
         later, earlier = later[usable], earlier[usable]
-        # The added pairs keep a short movie near a plain random walk.
-        correlations[lag] = np.vdot(steps[later], steps[earlier]) / power / (len(later) + 10)
+        correlations[lag] = np.vdot(steps[later], steps[earlier]) / power / (len(later) + _PRIOR_PAIRS)
 
     # At lag k the correlation is speed * persistence**k, less the error at lag 1.
-    persistence, speed = (grid.ravel() for grid in np.mgrid[0:0.99:50j, 0 : 1 - _LEAST_DIFFUSION : 96j])
+    grids = np.mgrid[0 : 0.99 : _PERSISTENCES * 1j, 0 : 1 - _LEAST_DIFFUSION : _SPEEDS * 1j]
+    persistence, speed = grids.reshape(2, -1)
     expected = speed[:, None] * persistence[:, None] ** np.arange(1, _LAGS + 1)
     error = np.clip(expected[:, 0] - correlations[0], 0, np.maximum(1 - _LEAST_DIFFUSION - speed, 0) / 2)
     expected[:, 0] -= error

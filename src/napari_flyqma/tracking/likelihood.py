@@ -14,8 +14,9 @@ from napari_flyqma.tracking.movie import FieldOfView, Movie
 from napari_flyqma.tracking.rates import Rates, fit_rates
 from napari_flyqma.tracking.residuals import squared, student
 
-# No weight is smaller, so that products of several stay within floating point.
+# The least weight, a guard that keeps products within floating point: no result depends on it.
 _TINY = 1e-30
+# These were set by judgement, with the ten published lineages of benchmarks/tracking.py in view.
 # The factor on the variance of a step when the past that predicts it may be wrong.
 _BLUR = 1.5
 # This share of moves says little of size, brightness or speed: a nucleus was merged with another or cut in

@@ -15,12 +15,17 @@ from napari_flyqma.tracking.numbering import NONE, count_children, find_roots
 from napari_flyqma.tracking.residuals import squared
 from napari_flyqma.tracking.settings import TrackingSettings
 
+# These were set by judgement, with the ten published lineages of benchmarks/tracking.py in view.
 # From before a fragment appears until it is gone takes less than this share of the usual cell cycle.
 _BRIEF = 0.1
 # It ends no more than this many times as far from its sister as it began, who is among its nearest few.
 _PARTED, _NEAREST = 1.5, 2
 # Fragments of fragments are found to this depth.
 _PASSES = 3
+# The beliefs know nothing of fragments, so these get even odds, which brings them up for review.
+_FRAGMENT_CONFIDENCE = 0.5
+# Being false gets the same links right as starting and ending at once. It wins if this much likelier.
+_FALSE_MARGIN = 0.01
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,7 @@ def link(
     linked = np.flatnonzero(parent != NONE)
     confidence = np.minimum(beliefs.start + beliefs.false, 1)
     confidence[linked] = beliefs.link_probability(parent[linked], linked)
-    confidence[fragment] = 0.5  # The beliefs know nothing of fragments.
+    confidence[fragment] = _FRAGMENT_CONFIDENCE
     confidence[edits.parent != NONE] = 1
     ends = (count_children(parent) == 0) & ~rejected & (movie.frame < movie.frame[-1])
     lost = (parent != NONE) & ~rates.at_border & (rates.unseen < rates.loss)
@@ -78,8 +83,7 @@ def _expected_scores(beliefs: Beliefs) -> Scores:
     pasts = np.bincount(owner, beliefs.link_probability(hypotheses.source[owner], later), len(hypotheses))
     cells = np.arange(len(beliefs.start))
     start, end = beliefs.start + beliefs.false, beliefs.end + beliefs.false
-    # Being false gets the same links right as starting and ending at once; the likelier of the two wins.
-    tie_break = np.where(beliefs.false > np.minimum(beliefs.start, beliefs.end) + 0.01, 1e-3, -1.0)
+    tie_break = np.where(beliefs.false > np.minimum(beliefs.start, beliefs.end) + _FALSE_MARGIN, 1e-3, -1.0)
     return Scores(hypotheses, pasts + beliefs.probability, cells, cells, start, end, start + end + tie_break)
 
 

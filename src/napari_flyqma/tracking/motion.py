@@ -20,19 +20,22 @@ from napari_flyqma.tracking.residuals import (
     subsample,
 )
 
-# Steps below this share of the spacing are all alike, which matters where cells stand perfectly still.
-_STILL = 0.01
-
-# The variance along one axis can be this many times that along another: z often has other units.
-_MOST_ANISOTROPY = 50.0
-
-# Before any division is seen, daughters are taken to part by this share of the spacing, give or take half.
-_SEPARATION, _SEPARATION_VARIANCE = 0.6, 0.5**2
+# These were set by judgement, with the ten published lineages of benchmarks/tracking.py in view.
+# As shares of the spacing: steps below the first are all alike, which matters where cells stand still; the
+# second is a slow step; and the third is the step expected before any is seen.
+_STILL, _SLOW, _PRIOR_STEP = 0.01, 0.1, 0.25
+# The variance along one axis can be this many times that along another: z often has other units. So many
+# imagined steps are alike in all directions, so that a few real ones cannot set one.
+_MOST_ANISOTROPY, _ISOTROPIC_STEPS = 50.0, 10
+# Before any division is seen: a newborn's steps have this many times the usual variance; daughters part by
+# this share of the spacing, give or take half; and that grows with these powers of spacing, size and delay.
+_NEWBORN_VARIANCE, _SEPARATION, _SEPARATION_VARIANCE = 2, 0.6, 0.5**2
+_SEPARATION_POWERS = (0.3, 0.3, 0.1)
 # Unequal daughters put their midpoint off by about this share of the distance between them.
 _ASYMMETRY = 0.15
-# Distances below this share of the usual one are all alike.
-_TOUCHING = 0.3
-# A prediction from very few divisions is held within these, in a field that is 1 across.
+# Daughters are all alike when nearer than this share of their usual distance or, in the fit, of the spacing.
+_TOUCHING, _COINCIDING = 0.3, 0.02
+# A guard against overflow, beyond any distance in a field that is 1 across: no result depends on it.
 _LOG_DISTANCES = (-30.0, 1.0)
 
 
@@ -103,7 +106,7 @@ def fit_motion(movie: Movie, field: FieldOfView, flow: Flow, beliefs: Beliefs, p
         second.ravel(),
         np.repeat(weights[young], dimensions),
         prior=[0.0],
-        prior_variance=(0.1 * spacing) ** 2,
+        prior_variance=(_SLOW * spacing) ** 2,
     ).coefficients[0]
     states = kalman.fresh_states(dynamics, size, dimensions)
     _give_birth(states, paths.born, arrivals, birth_momentum, 0.0)
@@ -120,16 +123,19 @@ def fit_motion(movie: Movie, field: FieldOfView, flow: Flow, beliefs: Beliefs, p
     covariates = [
         np.log(field.spacing),
         field.contact,
-        np.log(squared(flow.after) + (0.1 * spacing) ** 2),
+        np.log(squared(flow.after) + (_SLOW * spacing) ** 2),
         (paths.born[paths.since] & ~paths.born) / (1 + age),
     ]
     step_variance = fit_variances(
-        movie, field, paths, moves.source, residual, weights, (spacing / 4) ** 2, covariates
+        movie, field, paths, moves.source, residual, weights, (_PRIOR_STEP * spacing) ** 2, covariates
     )
     residual /= step_variance[moves.source]
     scale, tails = fit_tails(residual, weights, dimensions)
     birth_variance = max(
-        student_variance(residual[young], weights[young], 2 * scale, dimensions, tails) / scale - 1, 0
+        student_variance(residual[young], weights[young], _NEWBORN_VARIANCE * scale, dimensions, tails)
+        / scale
+        - 1,
+        0,
     )
     states[paths.born, 0] += birth_variance
     return Motion(
@@ -159,8 +165,10 @@ def _fit_whitening(steps: Floats, weights: Floats) -> Floats:
         return np.eye(dimensions)
     usual = np.median(square[square > 0])
     robust = weights / (square + 2 * usual)
-    # Ten isotropic steps are added, so that a few real ones cannot set a direction.
-    variances, axes = np.linalg.eigh((steps.T * robust) @ steps + 10 / 3 / dimensions * np.eye(dimensions))
+    # A usual step has a weight of a third.
+    variances, axes = np.linalg.eigh(
+        (steps.T * robust) @ steps + _ISOTROPIC_STEPS / 3 / dimensions * np.eye(dimensions)
+    )
     variances = np.maximum(variances, variances.max() / _MOST_ANISOTROPY)
     whitening: Floats = axes * np.sqrt(np.exp(np.log(variances).mean()) / variances) @ axes.T
     return whitening
@@ -210,9 +218,9 @@ def fit_separation(movie: Movie, field: FieldOfView, motion: Motion, beliefs: Be
     features = np.column_stack([np.ones(len(movie)), np.log(field.spacing / usual), *sizes])
     distance = regress(
         _with_delay(movie, features, divisions)[0],
-        np.log(np.maximum(apart, 0.02 * usual)),
+        np.log(np.maximum(apart, _COINCIDING * usual)),
         weights,
-        [np.log(_SEPARATION * usual), 0.3, *[0.3] * len(sizes), 0.1],
+        [np.log(_SEPARATION * usual), *np.repeat(_SEPARATION_POWERS, [1, len(sizes), 1])],
         _SEPARATION_VARIANCE,
     )
     expected, variance = kalman.predict(motion.dynamics, motion.states, divisions.source, elapsed)

@@ -18,20 +18,22 @@ from napari_flyqma.tracking.numbering import NONE
 STATES = ("interphase", "prometaphase", "metaphase", "anaphase", "apoptosis", "unknown")
 INTERPHASE, PROMETAPHASE, METAPHASE, ANAPHASE, APOPTOSIS, UNKNOWN = range(len(STATES))
 
+# These were set by judgement, with the ten published lineages of benchmarks/tracking.py in view.
 # Dim intensities are mostly noise, so their logarithm is softened below this share of the mean.
 _DIM = 0.25
 # With this many cells in a frame, their mean brightness shows how the lamp flickers and the dye bleaches.
 _CELLS_FOR_A_MEAN = 30
-
-NEIGHBOURS = 14
-_RINGS = np.array([0, 2, 6, NEIGHBOURS])
-# The neighbour whose distance measures how crowded a place is.
-_SPACING_RANK = 5
-# Frames lie this far apart along an extra axis of one tree; the field is 1 across.
-_FRAME_DISTANCE = 1000.0
+# Neighbours are averaged in rings that end at these ranks, and an empty ring's 0 has this weight.
+_RINGS, _RING_PRIOR = np.array([0, 2, 6, 14]), 0.1
+# The neighbour whose distance measures the spacing, which is at least the usual one over `_DENSEST`.
+_SPACING_RANK, _DENSEST = 5, 10
+# Cells this close, as a share of the spacing, are half in contact; contact falls off with this power.
+_CONTACT, _CONTACT_POWER = 0.15, 3
+# The border is drawn with no more faces than this.
 _MOST_FACES = 128
-# Cells this close, as a share of the spacing, are half in contact.
-_CONTACT = 0.15
+# Frames lie this far apart along an extra axis of one tree, far beyond the field's width of 1.
+# No result depends on it.
+_FRAME_DISTANCE = 1000.0
 
 
 @dataclass(frozen=True)
@@ -189,7 +191,7 @@ class FieldOfView:
 
     Attributes
     ----------
-    neighbours : (N, NEIGHBOURS) int
+    neighbours : (N, K) int
         In the same frame, nearest first; -1 for none.
     closest : (N,) float
         The distance to the first of them.
@@ -210,7 +212,7 @@ class FieldOfView:
     @cached_property
     def contact(self) -> Floats:
         """From 0 to 1, how nearly each detection coincides with its first neighbour."""
-        contact: Floats = 1 / (1 + (self.closest / (_CONTACT * self.spacing)) ** 3)
+        contact: Floats = 1 / (1 + (self.closest / (_CONTACT * self.spacing)) ** _CONTACT_POWER)
         return contact
 
     def ring_means(self, values: Floats, weights: Floats) -> Floats:
@@ -226,7 +228,7 @@ def ball_volume(dimensions: int) -> float:
 def measure_field(movie: Movie) -> FieldOfView:
     """Measure the surroundings of every detection."""
     search = NeighbourSearch(movie.points, movie.frame)
-    distance, found = search.nearest(movie.points, movie.frame, NEIGHBOURS + 1)
+    distance, found = search.nearest(movie.points, movie.frame, _RINGS[-1] + 1)
     rows = np.arange(len(movie))
     # Where detections coincide, the first one found need not be the detection itself.
     neighbours = np.where(found[:, 1:] == rows[:, None], found[:, :1], found[:, 1:]).astype(np.int32)
@@ -238,7 +240,7 @@ def measure_field(movie: Movie) -> FieldOfView:
         search,
         neighbours,
         distance[:, 1].copy(),
-        np.maximum(spacing, usual / 10),
+        np.maximum(spacing, usual / _DENSEST),
         float(usual),
         *_border(movie.points),
     )
@@ -264,7 +266,7 @@ def _ring_means(neighbours: Integers, values: Floats, weights: Floats, rings: In
     means = np.zeros((len(values), values.shape[1], len(rings) - 1))
     for cell in range(len(values)):
         for axis in range(values.shape[1]):
-            total, weight = 0.0, 0.1
+            total, weight = 0.0, _RING_PRIOR
             for ring in range(len(rings) - 1):
                 # Each ring includes those within it, so that none is empty in a small colony.
                 for rank in range(rings[ring], rings[ring + 1]):

@@ -28,7 +28,24 @@ def read_ids(table: pd.DataFrame) -> Integers:
 
 
 def parent_rows(table: pd.DataFrame) -> Integers:
-    """Return the (N,) row number of each detection's parent, or -1, from `id`, `t` and `parent`."""
+    """Find the row of each detection's parent.
+
+    Parameters
+    ----------
+    table : DataFrame
+        N rows with `id`, `t` and `parent` (an `id` in an earlier frame; -1 or empty for none).
+
+    Returns
+    -------
+    (N,) int
+        Row numbers from 0, and -1 for no parent.
+
+    Examples
+    --------
+    >>> linked = pd.DataFrame({"id": [7, 8, 9], "t": [0, 1, 1], "parent": [-1, 7, 7]})
+    >>> parent_rows(linked).tolist()
+    [-1, 0, 0]
+    """
     check_positions(table, ["t"])
     ids, parents, times = read_ids(table), _whole_numbers(table, "parent"), numbers(table, "t")
     rows: Integers = pd.Index(ids).get_indexer(parents)
@@ -56,6 +73,12 @@ def number_tracks(table: pd.DataFrame) -> pd.DataFrame:
         The same rows with `track` (one cell, from its birth to its fate), `lineage` (all that descend from
         one founder), both counted from 1 in order of time, and `generation` (0 for a founder). All three
         are -1 where a boolean column `rejected` is true for a detection that has no links.
+
+    Examples
+    --------
+    >>> linked = pd.DataFrame({"id": [7, 8, 9], "t": [0, 1, 1], "parent": [-1, 7, 7]})
+    >>> number_tracks(linked)[["track", "lineage", "generation"]].to_numpy().tolist()
+    [[1, 1, 0], [2, 1, 1], [3, 1, 1]]
     """
     parent = parent_rows(table)
     rows = np.arange(len(table))

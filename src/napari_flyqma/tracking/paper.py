@@ -17,17 +17,22 @@ from napari_flyqma.tracking.movie import (
 from napari_flyqma.tracking.numbering import NONE, find_roots
 from napari_flyqma.tracking.residuals import squared
 
+# The supplement gives the formulas and leaves their parameters to the user. These are ours, set by judgement
+# with the ten published lineages of benchmarks/tracking.py in view. Lengths are shares of the cells' spacing.
 MISS_RATE = 0.1
-# The supplement leaves its scales to the user. Here the lengths are shares of the spacing between cells.
+# λ of a link (S1) and of a branch (S2).
 LINK_SCALE, BRANCH_SCALE = 0.25, 0.25
-_BORDER_SCALE, _BIN = 0.1, 1.0
-_FRAME_SCALE = 1.0
 # The probabilities to start or end on the field's border, and far from it and from the movie's ends.
 _CROSSING, _ANYWHERE = 0.25, 1e-3
+# The distance from the border, and the frames from the movie's ends, over which those fall e-fold.
+_BORDER_SCALE, _FRAME_SCALE = 0.1, 1.0
 # A move this probable belongs to a tracklet.
 _SURE = 0.99
-# The starts tried in each frame of a bin.
-_STARTS = 4
+# A tracklet's end is tried with this many starts a frame, within this distance. Branches are not scored by
+# distance or delay, so they reach over few frames.
+_STARTS, _BIN, _BRANCH_FRAMES = 4, 1.0, 2
+# The chance that a cell lives on after each frame in which it looks apoptotic.
+_SURVIVAL = 0.5
 
 
 def log_false(length: Integers) -> Floats:
@@ -77,7 +82,7 @@ def score_tracklets(
     start = loose_end(first, movie.frame[first])
     end = loose_end(last, len(movie.times) - 1 - movie.frame[last])
     apoptotic = np.bincount(head, movie.state == APOPTOSIS, len(movie))[first]
-    death = np.log(np.maximum(1 - 0.5**apoptotic, _ANYWHERE))
+    death = np.log(np.maximum(1 - _SURVIVAL**apoptotic, _ANYWHERE))
     end = np.maximum(end, death)
     return Scores(
         hypotheses,
@@ -101,8 +106,7 @@ def _within_bins(
     distance, found = (np.hstack(parts) for parts in zip(*searches, strict=True))
     end, rank = np.nonzero(distance <= _BIN * field.usual_spacing)
     links = Hypotheses.moves(last[end], first[found[end, rank]])
-    # Branches are not scored by distance or delay, so their bin is two frames long.
-    soon = links[movie.frame[links.target] - movie.frame[links.source] <= 2]
+    soon = links[movie.frame[links.target] - movie.frame[links.source] <= _BRANCH_FRAMES]
     one, other = pair_up(soon.source, soon.source, len(movie))
     one, other = one[one < other], other[one < other]
     return Hypotheses.join(links, Hypotheses(soon.source[one], soon.target[one], soon.target[other]))

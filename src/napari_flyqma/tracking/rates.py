@@ -11,19 +11,24 @@ from napari_flyqma.tracking.movie import FieldOfView, Movie
 from napari_flyqma.tracking.numbering import NONE
 from napari_flyqma.tracking.residuals import class_factors, fit_factors, quantile_classes
 
+# These were set by judgement, with the ten published lineages of benchmarks/tracking.py in view.
 # Rates for each detection, until the movie tells otherwise.
 _DIVISION, _LOSS, _APPEARANCE, _FALSE, _MISS = 0.02, 0.005, 0.002, 0.005, 0.02
-# Factors on these for each of `STATES`.
+# The prior of misses counts as this many links, and that of their lengths as this many gaps, of which this
+# share go on for another frame.
+_PRIOR_LINKS, _PRIOR_GAPS, _GAP_GOES_ON = 50, 2, 0.3
+# Factors on the rates for each of `STATES`.
 _DIVISION_BY_STATE = np.array([0.1, 2, 10, 2, 0.1, 1])
 _LOSS_BY_STATE = np.array([1, 1, 1, 1, 20, 1])
-# Distances from the border in steps, and the chance to cross it from within each.
-_DEPTHS = np.array([0.5, 1.5, 3, 6, 12])
+# Distances from the border in steps, the chance to cross it from within each, and how many are `at_border`.
+_DEPTHS, _BORDER_CLASSES = np.array([0.5, 1.5, 3, 6, 12]), 3
 _CROSSING = np.array([0.2, 0.1, 0.03, 0.01, 0.002, 0])
 # Ages in frames are classed on this scale, each about 1.4 times the last.
 _AGES = np.unique(np.round(1.4 ** np.arange(25))) - 0.5
 # Until the movie shows otherwise, a newborn cell divides at this share of the usual rate, which it reaches at
 # this share of the usual cycle.
 _NEWBORN, _MATURE = 0.05, 0.5
+# No cell is surer than this to divide or to be lost.
 _LIKELIEST = 0.9
 
 
@@ -95,8 +100,9 @@ def fit_rates(
     owner, later = hypotheses.links()
     skipped = np.minimum(movie.frame[later] - movie.frame[hypotheses.source[owner]] - 1, max_gap)
     counts = learned * np.bincount(skipped, beliefs.probability[owner], max_gap + 1)
-    miss = (counts[1:].sum() + 50 * _MISS) / (counts.sum() + 50)
-    gaps = counts + (2 / miss) * (1 - miss) * np.r_[1, miss * 0.7 * 0.3 ** np.arange(max_gap)]
+    miss = (counts[1:].sum() + _PRIOR_LINKS * _MISS) / (counts.sum() + _PRIOR_LINKS)
+    lengths = miss * (1 - _GAP_GOES_ON) * _GAP_GOES_ON ** np.arange(max_gap)
+    gaps = counts + (_PRIOR_GAPS / miss) * (1 - miss) * np.r_[1, lengths]
     gaps /= gaps.sum()
     hidden = np.r_[np.cumsum(gaps[::-1])[::-1], 0]
     unseen, unseen_before = (hidden[np.minimum(frames, max_gap + 1)] for frames in (frames_left, movie.frame))
@@ -151,7 +157,7 @@ def fit_rates(
         false=false * density,
         gaps=gaps,
         cycle=cycle,
-        at_border=np.minimum(leaving, entering) < 3,
+        at_border=np.minimum(leaving, entering) < _BORDER_CLASSES,
     )
 
 

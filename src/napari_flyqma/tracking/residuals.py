@@ -11,16 +11,22 @@ from napari_flyqma.tracking.hypotheses import Paths
 from napari_flyqma.tracking.movie import FieldOfView, Movie
 from napari_flyqma.tracking.numbering import NONE
 
-#: Degrees of freedom of the Student distributions: a cell now and then does something wild.
-TAILS = 4.0
-# A prior counts as this many examples, and the prior of a rate as this many events.
-_PRIOR_EXAMPLES, _PRIOR_EVENTS = 3.0, 2.0
-# More examples than this add time and no precision.
+# These were set by judgement, with the ten published lineages of benchmarks/tracking.py in view.
+#: Degrees of freedom of the Student distributions, since a cell now and then does something wild; and those
+#: that are tried where the movie can tell.
+TAILS, _TAIL_CHOICES = 4.0, (1.5, 2.5, 4.0, 8.0)
+# A prior counts as this many examples, that of a rate as so many events, and a frame's as so many cells.
+_PRIOR_EXAMPLES, _PRIOR_EVENTS, _PRIOR_CELLS = 3.0, 2.0, 5
+# More examples than this add time and little precision.
 _ENOUGH = 10_000
-
-_TAIL_CHOICES = (1.5, 2.5, 4.0, 8.0)
+# The rounds of reweighting in the fit of a scale, and in a regression.
+_SCALE_ROUNDS, _REGRESSION_ROUNDS = 12, 6
 # The logarithm of a variance stays this near to the usual one.
 _LOG_RANGE = (-3.0, 5.0)
+# This share of the usual squared residual is added to each, lest those near 0 rule the logarithm.
+_FLOOR = 0.25
+# Sizes and the like are classed at these quantiles, more finely in the tails.
+_CLASSES = (0.02, 0.08, 0.25, 0.5, 0.75, 0.92, 0.98)
 
 
 def subsample(count: int) -> slice:
@@ -48,7 +54,7 @@ def student_variance(
     """Fit the squared scale of `student`."""
     square, weights = square[subsample(len(square))], weights[subsample(len(square))]
     variance = prior
-    for _ in range(12):
+    for _ in range(_SCALE_ROUNDS):
         robust = weights * (tails + dimensions) / (tails + square / variance)
         variance = (robust @ square / dimensions + _PRIOR_EXAMPLES * prior) / (robust.sum() + _PRIOR_EXAMPLES)
     return float(variance)
@@ -75,7 +81,7 @@ def regress(
     values = values[known] - features @ prior
     ridge = np.diag(_PRIOR_EXAMPLES * (features**2).sum(axis=0) / max(len(known), 1) + 1e-30)
     change, variance, robust = np.zeros(len(prior)), prior_variance, weights
-    for _ in range(6):
+    for _ in range(_REGRESSION_ROUNDS):
         change = np.linalg.solve((features.T * robust) @ features + ridge, (features.T * robust) @ values)
         square = (values - features @ change) ** 2
         variance = (robust @ square + _PRIOR_EXAMPLES * prior_variance) / (robust.sum() + _PRIOR_EXAMPLES)
@@ -102,11 +108,11 @@ def class_factors(events: Array, rates: Floats, members: Integers, prior: Floats
 
 
 def quantile_classes(values: Array) -> Integers:
-    """Class values by rank, more finely in the tails; NaN has a class of its own."""
+    """Class values by rank; NaN has a class of its own."""
     known = values[np.isfinite(values)]
     if not len(known):
         return np.zeros(len(values), np.int64)
-    edges = np.quantile(known[subsample(len(known))], [0.02, 0.08, 0.25, 0.5, 0.75, 0.92, 0.98])
+    edges = np.quantile(known[subsample(len(known))], _CLASSES)
     return np.where(np.isfinite(values), 1 + np.searchsorted(edges, values), 0)
 
 
@@ -126,8 +132,7 @@ def fit_variances(
     """
     size = len(movie)
     usual = (weights @ np.log(residual) + np.log(prior)) / (weights.sum() + 1)
-    # The added term keeps residuals near 0 from ruling the logarithm.
-    level = np.log(residual + np.exp(usual) / 4)
+    level = np.log(residual + np.exp(usual) * _FLOOR)
     middle = (weights @ level + usual) / (weights.sum() + 1)
     seen = np.bincount(source, weights, size).astype(float)
     total = np.bincount(source, weights * (level - middle), size)
@@ -138,7 +143,7 @@ def fit_variances(
         [
             np.where(previous == NONE, 0.0, paths.running_mean(own)[previous]),
             field.ring_means(own[:, None], seen)[:, 0, 1:],
-            others_in_frame[0] / (others_in_frame[1] + 5),
+            others_in_frame[0] / (others_in_frame[1] + _PRIOR_CELLS),
             *covariates,
         ]
     )

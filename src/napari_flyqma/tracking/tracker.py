@@ -20,9 +20,10 @@ from napari_flyqma.tracking.numbering import NONE, count_children, number_tracks
 from napari_flyqma.tracking.residuals import squared
 from napari_flyqma.tracking.settings import TrackingSettings
 
-#: A link whose confidence is below this is worth a look.
+#: A link whose confidence is below this is worth a look. A convention: 1 such link in 10 or more is wrong.
 DOUBTFUL = 0.9
-# Past this share of the spacing, a cell's unforeseen step often ends nearer to a neighbour's place.
+# A step of half the spacing ends nearer to a neighbour's place. In a random walk in a plane whose median step
+# is this share of the spacing, 1 step in 7 is that long. Set by judgement.
 _TOO_FAR = 0.3
 
 
@@ -123,15 +124,22 @@ def track(
 ) -> Tracking:
     """Link the detections of one movie into tracks and lineages.
 
+    A model of how cells move, look and divide is fitted to the movie by expectation maximisation, and an
+    integer program picks the consistent links that are expected to be right most often.
+
     Parameters
     ----------
     detections : DataFrame
-        Has `t`, `y` and `x`, and optionally `z`, `area` or `volume`, and `id`, in any units.
+        A row a nucleus and frame, with `t`, `y` and `x`, and optionally `z`, `area` or `volume`, and `id`.
+        Any units will do.
+    settings : TrackingSettings, optional
     intensities : sequence of str
         Columns of brightness that help to tell cells apart.
     joined, cut : (K, 2) int
         Row numbers (earlier, later) that must be linked, and that must not. Two joins from one row are a
         division.
+    progress : callable
+        Is told the task and the share done, and cancels by raising.
 
     Returns
     -------
@@ -140,6 +148,16 @@ def track(
         `lineage`, `generation` (all -1 if `rejected`), `link_confidence` (the probability that `parent` is
         right, be it -1), `died` (on the last detection of a cell that was lost away from the border, or in
         apoptosis) and `at_border`. A `parent` that was given becomes `parent_input`.
+
+    References
+    ----------
+    Ulicna et al. (2021), Front. Comput. Sci. 3:734559, for the hypotheses and the integer program.
+
+    Examples
+    --------
+    >>> cells = pd.DataFrame({"t": [0, 0, 1, 1], "y": [0, 50, 51, 1], "x": [0, 50, 49, 1]})
+    >>> track(cells).detections["parent"].tolist()
+    [-1, -1, 1, 0]
     """
     settings = settings or TrackingSettings()
     if not len(detections):
