@@ -24,7 +24,7 @@ def measure(folder, count, repeats, **settings):
         write_disc(folder, f"disc{n}", DiscSettings(effect=2, seed=n, **settings)) for n in range(count)
     ]
     with fq.run(images, out=folder / "study", marker="RFP", reporter="GFP", report=False, workers=1) as study:
-        seconds = cpu_seconds(lambda: export_report(study, study.analysis), repeats)
+        seconds = cpu_seconds(lambda: export_report(study, study.results), repeats)
     megabytes = (study.folder / "report.html").stat().st_size / 1e6
     print(f"{count} of {settings['size']} pixels a side: {seconds:.2f} s, {megabytes:.1f} MB")
 

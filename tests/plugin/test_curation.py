@@ -345,7 +345,7 @@ def test_a_first_guess_at_the_furrow(analysed, simulated):
 
 @pytest.mark.parametrize("upset", ["delete layers", "close the dock", "switch discs"])
 def test_an_upset_while_a_worker_runs_loses_nothing(analysed, image, tmp_path, monkeypatch, upset):
-    from napari_flyqma.study.results import disc_results as results
+    from napari_flyqma import clones
 
     user, session = analysed, analysed.session
     (tmp_path / "second.ome.tif").write_bytes(image.read_bytes())
@@ -363,14 +363,14 @@ def test_an_upset_while_a_worker_runs_loses_nothing(analysed, image, tmp_path, m
     )  # draws the shape's handles, which napari can crash on once they are gone
     user.tab("Compare")
 
-    started, go_on, find_clones = threading.Event(), threading.Event(), results.clones.find_clones
+    started, go_on, find_clones = threading.Event(), threading.Event(), clones.find_clones
 
     def slowly(*arguments):
         started.set()
         go_on.wait(60)
         return find_clones(*arguments)
 
-    monkeypatch.setattr(results.clones, "find_clones", slowly)
+    monkeypatch.setattr(clones, "find_clones", slowly)
     user.click(centre(cell), wait=False)
     user.key("0", wait=False)
     user.wait(started.is_set)

@@ -13,7 +13,7 @@ def read_page(study):
 
 
 def write_page(study):
-    export_report(study, study.analysis)
+    export_report(study, study.results)
     return read_page(study)
 
 

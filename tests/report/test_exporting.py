@@ -94,7 +94,7 @@ def test_prism_sheets_keep_their_genotypes_and_put_the_control_first(discs, tmp_
     cells[["disc", "condition", "x", "y", "marker", reporter]].to_csv(tmp_path / "a.csv", index=False)
     options = {"marker": "marker", "reporter": reporter, "names": ["homozygous mutant", "het", "wild type"]}
     study = fq.run(tmp_path / "a.csv", out=tmp_path / "study", report=False, workers=1, **options)
-    book = openpyxl.load_workbook(*disc_exports.export_tables(study.analysis, tmp_path))
+    book = openpyxl.load_workbook(*disc_exports.export_tables(study.results, tmp_path))
     assert next(book[title].values) == ("control", "RNAi")
 
 

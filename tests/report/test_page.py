@@ -56,7 +56,7 @@ def test_the_page_gives_the_numbers_of_the_tables(study):
 
 
 def test_small_pictures_show_outlines_close_up(study):
-    (replicate,) = study.analysis.replicates
+    (replicate,) = study.results.replicates
     scene = make_scene(replicate, replicate.images[0])
     nuclei, genotypes, _ = scene.overlays(64, small=True)
     assert "middle of the tissue" in nuclei.caption
@@ -79,7 +79,7 @@ def test_the_page_is_the_same_anywhere_and_needs_nothing_else(study, tmp_path):
 def test_the_methods_name_an_only_channel_as_the_stain(discs, tmp_path):
     np.save(tmp_path / "a.npy", fq.read_image(discs / "disc1.ome.tif").plane("DAPI"))
     study = fq.run(tmp_path / "a.npy", out=tmp_path / "study", marker="C1", report=False)
-    assert "segmented from C1" in write_methods(study.analysis).paragraphs[0]
+    assert "segmented from C1" in write_methods(study.results).paragraphs[0]
 
 
 def test_the_methods_count_the_stray_cells(discs, tmp_path):
@@ -88,7 +88,7 @@ def test_the_methods_count_the_stray_cells(discs, tmp_path):
     cells.to_csv(tmp_path / "a.csv", index=False)
     roles = {"marker": "marker", "reporter": "reporter", "age": "none", "exclude_borders": False}
     study = fq.run(tmp_path / "a.csv", out=tmp_path / "study", report=False, **roles)
-    assert "1 stray cell," in write_methods(study.analysis).paragraphs[1]
+    assert "1 stray cell," in write_methods(study.results).paragraphs[1]
 
 
 def test_the_methods_say_what_was_done(study):

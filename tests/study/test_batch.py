@@ -87,7 +87,9 @@ def test_an_interrupted_batch_resumes(serial, tmp_path, monkeypatch):
     with pytest.raises(CancelledError):
         fq.run(serial[0], out=tmp_path, workers=1, progress=interrupt, **ROLES)
     read, read_all = [], Pixels.read_all
-    monkeypatch.setattr(Pixels, "read_all", lambda self, *rest: read.append(self) or read_all(self, *rest))
+    monkeypatch.setattr(
+        Pixels, "read_all", lambda *given, **named: read.append(1) or read_all(*given, **named)
+    )
     fq.run(serial[0], out=tmp_path, workers=1, **ROLES)
     assert 0 < len(read) <= 5
     assert tables(tmp_path) == serial[1]

@@ -7,7 +7,6 @@ import tifffile
 
 import napari_flyqma as fq
 from napari_flyqma.report.wording import describe_row
-from napari_flyqma.study.results.notes import all_notes
 
 SPACING, ACROSS = 14, 16
 
@@ -111,4 +110,4 @@ def test_a_table_keeps_its_correction_and_is_told_what_it_loses(tmp_path):
 def test_a_control_that_has_the_reporter_is_questioned(tmp_path, reporter):
     control = draw(tmp_path / "control.tif", cytoplasm=0, reporter=reporter)
     study = run(tmp_path, draw(tmp_path / "a.tif", cytoplasm=0), control=control)
-    assert any("only loosely" in note for note in all_notes(study.analysis)) == bool(reporter)
+    assert any("only loosely" in note for note in study.notes) == bool(reporter)

@@ -107,7 +107,7 @@ def test_merge_and_split(study):
 
 def test_an_edit_measures_only_what_it_touched(study, monkeypatch):
     study.delete_nuclei([study.cells["label"][7]])
-    monkeypatch.setattr(pixels.Pixels, "measure", None)
+    monkeypatch.setattr(pixels.SegmentedImage, "_measure", None)
     disc = study.disc()
     expected = measure(disc.labels.frame(0), disc.pixels.channels(0), volumetric=False)
     assert np.array_equal(study.cells["GFP"], expected["GFP"])

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import napari_flyqma as fq
+from napari_flyqma.model.notes import codes
 from napari_flyqma.model.roles import Roles
 from napari_flyqma.study.results.quality import find_outliers, flag_cells, flag_discs
 
@@ -14,17 +15,17 @@ SOUND |= {"in_region": True, "GFP_saturated": 0.0, "other_saturated": 1.0}
     ("changes", "kinds"),
     [
         ({}, []),
-        ({"GFP_saturated": [0.3] * 10 + [0] * 90}, ["Saturation"]),
-        ({"confidence": [0.5] * 30 + [1] * 70}, ["Doubtful labels"]),
+        ({"GFP_saturated": [0.3] * 10 + [0] * 90}, ["saturation"]),
+        ({"confidence": [0.5] * 30 + [1] * 70}, ["doubtful-labels"]),
         ({"confidence": 0.5, "genotype_manual": 1}, []),
-        ({"genotype": [-1] * 10 + [1] * 90}, ["Unlabelled cells", "No clones"]),
-        ({"in_region": False}, ["Empty region"]),
-        ({"genotype": [0, 1]}, ["Few nuclei"]),
+        ({"genotype": [-1] * 10 + [1] * 90}, ["unlabelled-cells", "no-clones"]),
+        ({"in_region": False}, ["empty-region"]),
+        ({"genotype": [0, 1]}, ["few-nuclei"]),
     ],
 )
 def test_each_fault_raises_its_own_flag(changes, kinds):
     flags = flag_cells(pd.DataFrame(SOUND | changes), Roles(reporter="GFP"))
-    assert [flag.kind for flag in flags] == kinds
+    assert [flag.code for flag in flags] == kinds
 
 
 def test_ordinary_scatter_seldom_makes_an_outlier():
@@ -46,5 +47,5 @@ def test_a_disc_stands_out_only_among_its_own_condition(discs, tmp_path):
     options = {"marker": "marker", "reporter": "level", "report": False}
     with fq.run(tmp_path / "cells.csv", out=tmp_path / "study", **options) as study:
         study.update_disc("mutant", condition="mutant")
-        flags = flag_discs(study.analysis)
-    assert [name for name, own in flags.items() if "Outlier" in dict(own)] == ["odd"]
+        flags = flag_discs(study.results)
+    assert [name for name, own in flags.items() if "outlier" in codes(own)] == ["odd"]

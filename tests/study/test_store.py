@@ -147,7 +147,7 @@ def test_a_missing_image_can_be_pointed_to(discs, tmp_path):
     with pytest.warns(UserWarning, match="is missing"):
         assert_frame_equal(study.cells, before)
     study.relink(tmp_path / "new" / "disc1.ome.tif", disc="disc1")
-    assert [disc.problem for disc in study.analysis.discs.values()] == [None, None]
+    assert [disc.problem for disc in study.results.discs.values()] == [None, None]
 
 
 def test_a_changed_image_is_noticed_and_a_touched_one_is_not(study):

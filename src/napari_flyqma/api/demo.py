@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from napari_flyqma.api.pipeline import Outcome, run_batch
+from napari_flyqma.api.runs import Outcome, run_batch
 from napari_flyqma.api.simulations import write_disc
 from napari_flyqma.model.progress import Progress, silent, within
 from napari_flyqma.simulation.settings import DiscSettings

@@ -19,15 +19,12 @@ from napari_flyqma.report.discs import name_image
 from napari_flyqma.report.figures import fit_plots, study_plots
 from napari_flyqma.report.scene import make_scene
 from napari_flyqma.report.sheets import prism_sheets
-from napari_flyqma.study import exports
 from napari_flyqma.study.discs.image_disc import ImageDisc
-from napari_flyqma.study.results.analysis import Analysis
-from napari_flyqma.study.results.disc_results import DiscResults
-from napari_flyqma.study.results.replicates import Replicate
+from napari_flyqma.study.results.mosaic import ImageResults, MosaicResults, Replicate
 
 
 def export_figures(
-    analysis: Analysis,
+    results: MosaicResults,
     folder: Path,
     formats: Names = "svg",
     progress: Progress = silent,
@@ -36,14 +33,14 @@ def export_figures(
 ) -> list[Path]:
     """Save every plot in `folder/figures`, and each disc's fits in a folder of its own there."""
     kinds = read_formats(formats, FIGURE_FORMATS)
-    written = save_plots(study_plots(analysis), folder / "figures", kinds, within(progress, 0, 0.2))
-    for _, image, stem in _images(analysis, discs, within(progress, 0.2, 1), "Saving figures"):
+    written = save_plots(study_plots(results), folder / "figures", kinds, within(progress, 0, 0.2))
+    for _, image, stem in _images(results, discs, within(progress, 0.2, 1), "Saving figures"):
         written += save_plots(fit_plots(image, every=True), folder / "figures" / stem, kinds)
     return written
 
 
 def export_pictures(
-    analysis: Analysis,
+    results: MosaicResults,
     folder: Path,
     formats: Names = "png",
     progress: Progress = silent,
@@ -55,7 +52,7 @@ def export_pictures(
     """Save each disc's channels with its clones, region and a scale bar in `folder/pictures`."""
     written = []
     place = (0, int(plane)) if isinstance(plane, int | np.integer) else plane
-    for replicate, image, stem in _images(analysis, discs, progress, "Saving pictures"):
+    for replicate, image, stem in _images(results, discs, progress, "Saving pictures"):
         with image.disc.named_errors():
             if image.disc.problem:
                 raise InputError(image.disc.problem)
@@ -67,20 +64,20 @@ def export_pictures(
 
 
 def export_tables(
-    analysis: Analysis, folder: Path, formats: Names = "xlsx", progress: Progress = silent
+    results: MosaicResults, folder: Path, formats: Names = "xlsx", progress: Progress = silent
 ) -> list[Path]:
     """Write every table in `folder/tables`. The workbook has a sheet for each, and sheets for Prism."""
     kinds = read_formats(formats, TABLE_FORMATS)
-    sheets = prism_sheets(analysis) if "xlsx" in kinds else None
-    return save_tables(exports.tables(analysis), folder / "tables", kinds, progress, further_sheets=sheets)
+    sheets = prism_sheets(results) if "xlsx" in kinds else None
+    return save_tables(results.tables, folder / "tables", kinds, progress, further_sheets=sheets)
 
 
 def export_images(
-    analysis: Analysis, folder: Path, progress: Progress = silent, *, discs: Names = ()
+    results: MosaicResults, folder: Path, progress: Progress = silent, *, discs: Names = ()
 ) -> list[Path]:
     """Write each image's nuclei and genotypes in `folder/images`. A disc from a table has neither."""
     written = []
-    for _, image, stem in _images(analysis, discs, progress, "Writing images"):
+    for _, image, stem in _images(results, discs, progress, "Writing images"):
         if isinstance(image.disc, ImageDisc):
             labels, pixel_size = image.disc.labels.read(), image.disc.record.pixel_size
             written += [folder / "images" / f"{stem}_{kind}.ome.tif" for kind in ("nuclei", "genotypes")]
@@ -90,17 +87,17 @@ def export_images(
 
 
 def export_outlines(
-    analysis: Analysis, folder: Path, progress: Progress = silent, *, discs: Names = ()
+    results: MosaicResults, folder: Path, progress: Progress = silent, *, discs: Names = ()
 ) -> list[Path]:
     """Write each disc's clones, and its regions and furrow, in `folder/outlines` for Fiji and QuPath."""
     written = []
-    for replicate, image, stem in _images(analysis, discs, progress, "Writing outlines"):
+    for replicate, image, stem in _images(results, discs, progress, "Writing outlines"):
         # Clones are numbered through all of a disc's images, as in the tables; frames are the image's own.
         cells = replicate.cells[replicate.cells["image"] == image.disc.name]
         outlines = outline_clones(cells.assign(t=image.cells["t"].to_numpy()))
         selection = image.disc.selection
         for kind, regions, furrow in (
-            ("clones", clone_regions(outlines, analysis.scheme), None),
+            ("clones", clone_regions(outlines, results.scheme), None),
             ("regions", selection.regions, selection.furrow),
         ):
             for suffix in ("zip", "geojson"):
@@ -112,10 +109,10 @@ def export_outlines(
 
 
 def _images(
-    analysis: Analysis, discs: Names, progress: Progress, task: str
-) -> Iterator[tuple[Replicate, DiscResults, str]]:
+    results: MosaicResults, discs: Names, progress: Progress, task: str
+) -> Iterator[tuple[Replicate, ImageResults, str]]:
     """Yield the images of some discs, or of all, each with the stem of its files."""
-    images = [(replicate, image) for replicate in analysis.replicates for image in replicate.images]
+    images = [(replicate, image) for replicate in results.replicates for image in replicate.images]
     stems = file_names(name_image(*pair) for pair in images)
     names = [{replicate.name, image.disc.name} for replicate, image in images]
     if missing := set(listed(discs)).difference(chain(*names)):

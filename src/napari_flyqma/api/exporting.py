@@ -10,14 +10,14 @@ from napari_flyqma.api.disc_exports import (
     export_tables,
 )
 from napari_flyqma.api.movie_exports import export_movies
-from napari_flyqma.api.pipeline import finish
+from napari_flyqma.api.runs import finish
 from napari_flyqma.api.saving import TABLE_FORMATS, Names, listed, read_formats
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.progress import Progress, one_of, silent, within
 from napari_flyqma.model.regions import Plane
 from napari_flyqma.plots.export import FIGURE_FORMATS
+from napari_flyqma.study.results.movies import MovieResults
 from napari_flyqma.study.storage import folders
-from napari_flyqma.study.storage.links import is_tracking
 from napari_flyqma.study.study import Location, Study
 
 #: The folder within a study that exports go to, unless another is named.
@@ -79,11 +79,11 @@ def export(
     tables = read_formats(tables or TABLE_FORMATS * everything, TABLE_FORMATS)
     if (channels or plane is not None) and not pictures:
         raise InputError("Channels and a plane are for the pictures. Name their format too: svg, pdf or png.")
-    if is_tracking(study.analysis.context) and (pictures or outlines) and not everything:
+    if study.results.context.has_movies and (pictures or outlines) and not everything:
         raise InputError("A study of movies has figures, tables and images, but no pictures or outlines.")
     folder = _check_folder(study, out, overwrite)
     for name in listed(discs):
-        if all(name != disc.record.part_of for disc in study.analysis.discs.values()):
+        if all(name != disc.record.part_of for disc in study.results.discs.values()):
             study.disc(name)
     wanted = [
         bool(kind) for kind in (pictures, figures, tables, images or everything, outlines or everything)
@@ -91,29 +91,29 @@ def export(
     steps = (one_of(progress, index, 1 + sum(wanted)) for index in range(1 + sum(wanted)))
     was_writer = study.history.is_writer
     try:
-        analysis = finish(study, next(steps), report=report, workers=workers)
+        results = finish(study, next(steps), report=report, workers=workers)
     finally:
         if not was_writer:
             study.history.release()
-    if is_tracking(analysis.context):
+    if isinstance(results, MovieResults):
         chosen = {"figures": figures, "tables": tables, "discs": listed(discs)}
         rest = within(progress, 1 / (1 + sum(wanted)), 1)
-        written = export_movies(analysis, folder, **chosen, images=images or everything, progress=rest)
+        written = export_movies(results, folder, **chosen, images=images or everything, progress=rest)
         folders.clear_further(study.folder)
         return written
     written = []
     if pictures:
         written += export_pictures(
-            analysis, folder, pictures, next(steps), discs=discs, channels=channels, plane=plane
+            results, folder, pictures, next(steps), discs=discs, channels=channels, plane=plane
         )
     if figures:
-        written += export_figures(analysis, folder, figures, next(steps), discs=discs)
+        written += export_figures(results, folder, figures, next(steps), discs=discs)
     if tables:
-        written += export_tables(analysis, folder, tables, next(steps))
+        written += export_tables(results, folder, tables, next(steps))
     if images or everything:
-        written += export_images(analysis, folder, next(steps), discs=discs)
+        written += export_images(results, folder, next(steps), discs=discs)
     if outlines or everything:
-        written += export_outlines(analysis, folder, next(steps), discs=discs)
+        written += export_outlines(results, folder, next(steps), discs=discs)
     folders.clear_further(study.folder)
     return written
 

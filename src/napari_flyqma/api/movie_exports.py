@@ -10,12 +10,11 @@ from napari_flyqma.io.tracks.challenge import dot_frames, write_challenge
 from napari_flyqma.model.progress import Progress, silent, within
 from napari_flyqma.report.movie_figures import movie_plots
 from napari_flyqma.study.discs.image_disc import ImageDisc
-from napari_flyqma.study.results.analysis import Analysis
-from napari_flyqma.study.results.lineages import lineages_of
+from napari_flyqma.study.results.movies import MovieResults
 
 
 def export_movies(
-    analysis: Analysis,
+    results: MovieResults,
     folder: Path,
     *,
     figures: Sequence[str] = (),
@@ -25,21 +24,19 @@ def export_movies(
     progress: Progress = silent,
 ) -> list[Path]:
     """Save the plots and tables in some formats and, with `images`, the tracks as label images."""
-    plots = [plot for part in movie_plots(analysis).values() for plot in part]
+    plots = [plot for part in movie_plots(results).values() for plot in part]
     written = save_plots(plots, folder / "figures", figures, within(progress, 0, 0.4))
-    written += save_tables(
-        lineages_of(analysis).tables, folder / "tables", tables, within(progress, 0.4, 0.5)
-    )
+    written += save_tables(results.tables, folder / "tables", tables, within(progress, 0.4, 0.5))
     if images:
-        written += export_challenge(analysis, folder, within(progress, 0.5, 1), discs=discs)
+        written += export_challenge(results, folder, within(progress, 0.5, 1), discs=discs)
     return written
 
 
 def export_challenge(
-    analysis: Analysis, folder: Path, progress: Progress = silent, *, discs: Sequence[str] = ()
+    results: MovieResults, folder: Path, progress: Progress = silent, *, discs: Sequence[str] = ()
 ) -> list[Path]:
     """Write each movie in the Cell Tracking Challenge's layout, in a folder of its own in `folder/ctc`."""
-    movies, written = lineages_of(analysis).movies, []
+    movies, written = results.movies, []
     for index, (movie, stem) in enumerate(zip(movies, file_names(m.disc.name for m in movies), strict=True)):
         progress("Writing tracks", index / len(movies))
         if discs and movie.disc.name not in discs:

@@ -4,15 +4,13 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from napari_flyqma.api.pipeline import Locations, Outcome, as_paths, earlier_study, finish, starting_recipe
+from napari_flyqma.api.runs import Locations, Outcome, as_paths, earlier_study, finish, starting_recipe
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.lists import first_failure
 from napari_flyqma.model.parallel import count_workers
 from napari_flyqma.model.progress import Progress, silent
 from napari_flyqma.study.inputs.movie_sources import add_movies, find_movies
 from napari_flyqma.study.recipe import Recipe
-from napari_flyqma.study.results.lineages import lineages_of
-from napari_flyqma.study.storage.links import is_tracking
 from napari_flyqma.study.study import Location, Study
 
 
@@ -60,8 +58,8 @@ def track_batch(
     folder = Path(out)
     count_workers(workers)
     earlier = earlier_study(folder)
-    resumes = earlier is not None and is_tracking(earlier.analysis.context)
-    if earlier and earlier.analysis.discs and not resumes:
+    resumes = earlier is not None and earlier.results.context.has_movies
+    if earlier and earlier.results.discs and not resumes:
         raise InputError(f"{folder} is a study of discs, and not of movies. Choose another folder.")
     recipe = starting_recipe(recipe, earlier).with_options(tracking_method=method).with_options(**options)
     movies, failures = find_movies(as_paths(paths), recipe, masks=as_paths(masks), labels=labels, x=x, y=y)
@@ -70,7 +68,7 @@ def track_batch(
     study = earlier or Study.create(folder)
     try:
         add_movies(study, movies, recipe)
-        analysis = finish(study, progress, report=report, workers=workers)
+        results = finish(study, progress, report=report, workers=workers)
     finally:
         study.history.release()
-    return Outcome(study, analysis, [*failures, *lineages_of(analysis).failures.values()])
+    return Outcome(study, results, [*failures, *results.failures.values()])

@@ -53,7 +53,6 @@ def export(
     """Bring a study's tables and report up to date, and save figures and files for other programs."""
     with progress_bar() as progress:
         from napari_flyqma.api import exporting
-        from napari_flyqma.study.storage.links import is_tracking
         from napari_flyqma.study.study import Study
 
         opened = Study.open(study)
@@ -74,7 +73,7 @@ def export(
             workers=workers,
             progress=progress,
         )
-        failures = (opened.lineages if is_tracking(opened.analysis.context) else opened.analysis).failures
+        failures = opened.results.failures
     typer.echo(f"The tables{' and the report' * report} in {opened.folder} are up to date.")
     if written:
         folder = out or opened.folder / exporting.EXPORTS

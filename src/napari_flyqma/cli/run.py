@@ -10,7 +10,7 @@ from napari_flyqma.cli.options import ColumnX, ColumnY, ModelFile, Workers, give
 from napari_flyqma.study.recipe import option_names, section_fields
 
 if TYPE_CHECKING:
-    from napari_flyqma.api.pipeline import Outcome
+    from napari_flyqma.api.runs import Outcome
 
 _EACH = "Give one for each image in order, or a folder of files named after the images."
 _FIELDS = {
@@ -69,7 +69,7 @@ def run(
 ) -> None:
     """The whole analysis: segment, measure, correct, annotate and compare."""
     with progress_bar() as progress:
-        from napari_flyqma.api.pipeline import run_batch
+        from napari_flyqma.api.runs import run_batch
 
         outcome = run_batch(
             images,
@@ -98,15 +98,16 @@ def show_outcome(outcome: "Outcome", folder: Path, report: bool) -> None:
     """Print the result, then the failures; exit with 1 if there are any."""
     from napari_flyqma.report.findings import condition_findings
     from napari_flyqma.report.wording import count
-    from napari_flyqma.study.results.notes import all_notes
+    from napari_flyqma.study.results.mosaic import MosaicResults
 
-    analysis = outcome.analysis
-    nuclei = count(len(analysis.cells), "nucleus", "nuclei")
-    typer.echo(f"{nuclei} in {count(len(analysis.replicates), 'disc')}.")
-    show_comparison(analysis.comparison, analysis.scheme)
-    for finding in condition_findings(analysis):
+    results = outcome.results
+    assert isinstance(results, MosaicResults)
+    nuclei = count(len(results.cells), "nucleus", "nuclei")
+    typer.echo(f"{nuclei} in {count(len(results.replicates), 'disc')}.")
+    show_comparison(results.comparison, results.scheme)
+    for finding in condition_findings(results):
         typer.echo(finding.sentence)
-    show_notes(all_notes(analysis))
+    show_notes(results.notes)
     typer.echo(
         f"The tables are in {folder}" + (f"; the report is {folder / 'report.html'}" if report else "")
     )

@@ -55,9 +55,9 @@ def track(
     with progress_bar() as progress:
         from napari_flyqma.api.movies import track_batch
         from napari_flyqma.report.movie_wording import summarise
-        from napari_flyqma.study.results.lineages import lineages_of
+        from napari_flyqma.study.results.movies import MovieResults
 
-        _, analysis, failures = track_batch(
+        _, results, failures = track_batch(
             inputs,
             out,
             masks=masks,
@@ -70,13 +70,13 @@ def track(
             progress=progress,
             **given(settings),
         )
+        assert isinstance(results, MovieResults)
         if ctc:
             from napari_flyqma.api.exporting import EXPORTS
             from napari_flyqma.api.movie_exports import export_challenge
 
-            export_challenge(analysis, out / EXPORTS, progress)
-    lineages = lineages_of(analysis)
-    typer.echo("\n".join(summarise(lineages, analysis.scheme)))
-    show_notes(lineages.notes)
+            export_challenge(results, out / EXPORTS, progress)
+    typer.echo("\n".join(summarise(results)))
+    show_notes(results.notes)
     typer.echo(f"The tables are in {out}" + f"; the report is {out / 'report.html'}" * report)
     exit_on_failures(failures)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from napari_flyqma.model.blas import reproducibly
+from napari_flyqma.model.blas import one_blas_thread
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.progress import Progress, silent
 
@@ -59,10 +59,12 @@ def side_by_side(
     """Return the results of two independent steps. The first runs on this thread, and may report progress."""
     if workers == 1:
         return first(), second()
+    with one_blas_thread(), ThreadPoolExecutor(1) as pool:
+        other = pool.submit(with_one_blas_thread, second)
+        return first(), other.result()
 
-    def both() -> tuple[Result, Other]:
-        with ThreadPoolExecutor(1) as pool:
-            other = pool.submit(reproducibly, second)
-            return first(), other.result()
 
-    return reproducibly(both)
+def with_one_blas_thread(call: Callable[[], Result]) -> Result:
+    """Make a call in a worker, with the same digits as in any other."""
+    with one_blas_thread():
+        return call()

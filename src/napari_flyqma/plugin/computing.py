@@ -12,12 +12,10 @@ from napari_flyqma.plugin.worker import Job
 from napari_flyqma.study import exports
 from napari_flyqma.study.discs.disc import Disc, Grid
 from napari_flyqma.study.discs.image_disc import ImageDisc
-from napari_flyqma.study.results.analysis import Analysis
-from napari_flyqma.study.results.notes import all_notes
+from napari_flyqma.study.results.mosaic import MosaicResults
 from napari_flyqma.study.results.quality import flag_discs
 from napari_flyqma.study.storage.labels import StoredLabels
-from napari_flyqma.study.storage.links import is_tracking
-from napari_flyqma.study.study import Study
+from napari_flyqma.study.study import AnyResults, Study
 from napari_flyqma.study.viewing.starting import open_disc
 
 
@@ -38,7 +36,7 @@ def outlines_key(disc: Disc) -> tuple[object, ...] | None:
     return disc.id, disc.nuclei[0] if isinstance(disc, ImageDisc) else disc.record.table
 
 
-def snapshot(study: Study, job: Job) -> Analysis:
+def snapshot(study: Study, job: Job) -> AnyResults:
     return study.snapshot(job, workers=count_workers(None), segment_new=False, interactive=True)
 
 
@@ -70,11 +68,11 @@ def compute(
     post(states={key: other.state for key, other in analysis.discs.items()})
     if disc.is_analysed:
         _ = disc.measured
-    if is_tracking(analysis.context) or not (disc.roles.marker or disc.record.given_genotypes):
+    if not isinstance(analysis, MosaicResults) or not (disc.roles.marker or disc.record.given_genotypes):
         return
     if disc.is_analysed and not disc.record.control:
         job("Annotating", 0.8)
-        results = analysis.results(name)
+        results = analysis.image(name)
         post(last_cells=results.cells, results=results)
         if disc.marked:
             post(agreement=score_agreement(results.cells))
@@ -82,7 +80,7 @@ def compute(
         job("Comparing", 0.9)
         _ = analysis.comparison, analysis.conditions, analysis.bleedthrough
         flags = [f"{name}: {flag.text}" for name, flags in flag_discs(analysis).items() for flag in flags]
-        post(analysis=analysis, notes=[*analysis.failures.values(), *all_notes(analysis)], flags=flags)
+        post(analysis=analysis, notes=[*analysis.failures.values(), *map(str, analysis.notes)], flags=flags)
 
 
 def export_tables(study: Study, job: Job) -> None:

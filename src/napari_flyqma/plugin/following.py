@@ -25,9 +25,8 @@ if TYPE_CHECKING:  # the science is imported by the first worker that needs it
     from napari_flyqma.segmentation import SegmentationSettings
     from napari_flyqma.study.discs.disc import Cell, Disc
     from napari_flyqma.study.recipe import Recipe
-    from napari_flyqma.study.results.analysis import Analysis
-    from napari_flyqma.study.results.disc_results import DiscResults
-    from napari_flyqma.study.study import Study
+    from napari_flyqma.study.results.mosaic import ImageResults, MosaicResults
+    from napari_flyqma.study.study import AnyResults, Study
     from napari_flyqma.study.viewing.opened import Opened
 
 # Milliseconds. Recomputing waits for a pause in the user's edits, so that it does not slow them.
@@ -41,9 +40,9 @@ class Following(QObject):
 
     Attributes
     ----------
-    now : Analysis or None
+    now : MosaicResults or None
         The study as it stands, for what is stored: records, the recipe, marks and regions.
-    results, analysis, agreement : DiscResults, Analysis, AnnotationScore or None
+    results, analysis, agreement : ImageResults, MosaicResults, AnnotationScore or None
         The disc's results, the study's, and the disc's manual labels against its automatic ones. They are
         None from any edit until a worker has new ones.
     last_cells : DataFrame or None
@@ -56,8 +55,8 @@ class Following(QObject):
     mask: Array | None
     outlines: Outlines | None
     last_cells: pd.DataFrame | None
-    results: DiscResults | None
-    analysis: Analysis | None
+    results: ImageResults | None
+    analysis: MosaicResults | None
     agreement: AnnotationScore | None
     selection: frozenset[Cell]
 
@@ -71,7 +70,7 @@ class Following(QObject):
         self.turns = Turns()
         self.worker = Worker(self.turns)
         self.study: Study | None = None
-        self.now: Analysis | None = None
+        self.now: AnyResults | None = None
         self.blind = False
         self.locked_out = ""
         self.states: dict[str, str] = {}
@@ -118,9 +117,8 @@ class Following(QObject):
     def has_movies(self) -> bool:
         if not self.now:
             return False
-        from napari_flyqma.study.storage.links import is_tracking
 
-        return is_tracking(self.now.context)
+        return self.now.context.has_movies
 
     @property
     def is_updating(self) -> bool:

@@ -16,8 +16,7 @@ from napari_flyqma.plugin.worker import Job
 from napari_flyqma.study.discs.disc import Cell
 from napari_flyqma.study.inputs.movie_sources import add_movies, find_movies
 from napari_flyqma.study.recipe import Recipe
-from napari_flyqma.study.results.lineages import Lineages, lineages_of
-from napari_flyqma.study.results.tracks import Movie
+from napari_flyqma.study.results.movies import Movie, MovieResults
 from napari_flyqma.study.storage import folders
 from napari_flyqma.study.study import Study
 from napari_flyqma.study.viewing.tracing import Traced, trace
@@ -34,7 +33,7 @@ class Linker:
         self.layer = TrackLayer(bench.viewer, bench.session, bench.images)
         self.coloring = COLORINGS[0]
         self.traced: Traced | None = None
-        self.lineages: Lineages | None = None
+        self.lineages: MovieResults | None = None
         self.problem = ""
         self._visited: list[Cell] = []
         self._wanted: tuple[object, ...] | None = None
@@ -80,7 +79,7 @@ class Linker:
                 raise InputError(failures[0])
             study = Study.create(folders.folder_for(path))
             try:
-                add_movies(study, movies, recipe if image or not study.analysis.discs else study.recipe)
+                add_movies(study, movies, recipe if image or not study.results.discs else study.recipe)
             finally:
                 study.history.release()
             return study.folder
@@ -131,14 +130,15 @@ class Linker:
         self._session.edit(lambda study, disc: study.retrack(disc=disc))
         self.follow()
 
-    def _compute(self, study: Study, name: str, before: Traced | None, job: Job) -> Lineages:
+    def _compute(self, study: Study, name: str, before: Traced | None, job: Job) -> MovieResults:
         analysis = computing.snapshot(study, job)
         movie = Movie(analysis.disc(name))
         _ = movie.linked
         if before and movie.disc.roles.marker and before.movie.disc.measured_key == movie.disc.measured_key:
             job.post(self._show, trace(movie, before.points["genotype"].to_numpy()))
         job.post(self._show, trace(movie))
-        lineages = lineages_of(analysis)
+        assert isinstance(analysis, MovieResults)
+        lineages = analysis
         _ = lineages.tables, lineages.trend, lineages.notes
         if study.history.is_writer:
             study.export(analysis)
@@ -150,7 +150,7 @@ class Linker:
         session.last_cells = cells.assign(in_region=True)
         session.changed.emit() if session.outlines else session.recompute()
 
-    def _finished(self, lineages: Lineages) -> None:
+    def _finished(self, lineages: MovieResults) -> None:
         self.lineages = lineages
         self._changed()
 

@@ -113,7 +113,7 @@ def read_study(path: str | Sequence[str]) -> list[LayerData]:
 
     study = open_collection(_paths(path)[0])
     try:
-        first = next(iter(study.analysis.discs.values()), None)
+        first = next(iter(study.results.discs.values()), None)
         if isinstance(first, ImageDisc) and not first.problem:
             open_later(None)
             return channel_layers(open_disc(first))

@@ -46,8 +46,8 @@ class Session(Following):
 
             study = open_collection(path)
             study.history.release()
-            first = next(iter(study.analysis.discs), None)
-            return study, find_disc(study.analysis, image) if image and image.stack else first
+            first = next(iter(study.results.discs), None)
+            return study, find_disc(study.results, image) if image and image.stack else first
 
         def done(found: tuple[Study, str | None]) -> None:
             if image and not found[1]:  # Analyse will add it
@@ -110,7 +110,7 @@ class Session(Following):
             self.set_recipe(segmentation=self.segmentation)
 
         def work(study: Study, job: Job) -> None:
-            from napari_flyqma.api.pipeline import finish
+            from napari_flyqma.api.runs import finish
 
             try:
                 finish(study, job, interactive=True)

@@ -8,7 +8,7 @@ from napari_flyqma.io import export, regions
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.plugin.layers.owned import SESSION, VIEW
 from napari_flyqma.plugin.layers.placement import pixel_size
-from napari_flyqma.study.results.disc_results import DiscResults
+from napari_flyqma.study.results.mosaic import ImageResults
 
 
 def write_labels(path: str, data: Any, settings: dict[str, Any]) -> list[str]:
@@ -57,10 +57,10 @@ def _session(settings: dict[str, Any]) -> Any:
     return settings["metadata"][SESSION]()
 
 
-def _results(settings: dict[str, Any]) -> DiscResults:
+def _results(settings: dict[str, Any]) -> ImageResults:
     session = _session(settings)
     if session.blind or not session.results:
         cause = "Blind mode hides them" if session.blind else "They are being computed; try again in a moment"
         raise InputError(f"The genotypes cannot be saved. {cause}.")
-    results: DiscResults = session.results
+    results: ImageResults = session.results
     return results

@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 import pandas as pd
 
 from napari_flyqma.model.errors import InputError
+from napari_flyqma.model.notes import Note
 from napari_flyqma.model.progress import Progress
 from napari_flyqma.report import tables
 from napari_flyqma.report.embedding import Embedded, embed_plot
@@ -16,11 +17,9 @@ from napari_flyqma.report.figures import fit_plots
 from napari_flyqma.report.plot import Plot
 from napari_flyqma.report.scene import Scene, make_scene
 from napari_flyqma.report.wording import count
-from napari_flyqma.study.results.analysis import Analysis
-from napari_flyqma.study.results.disc_results import DiscResults
-from napari_flyqma.study.results.notes import disc_notes
-from napari_flyqma.study.results.quality import Flag, find_doubtful, flag_discs
-from napari_flyqma.study.results.replicates import Replicate
+from napari_flyqma.study.results.mosaic import ImageResults, MosaicResults, Replicate
+from napari_flyqma.study.results.notes import image_notes
+from napari_flyqma.study.results.quality import find_doubtful, flag_discs
 from napari_flyqma.study.workers import Pool
 
 #: No more images than this have pictures, flagged ones first, so that page and memory stay bounded.
@@ -53,19 +52,19 @@ class Card:
     nuclei: int
     doubtful: float
     facts: list[str]
-    flags: list[Flag]
-    notes: list[str]
+    flags: list[Note]
+    notes: list[Note]
     tables: list[tables.Table]
     overlays: list[Embedded] = field(default_factory=list)
     fits: list[Embedded] = field(default_factory=list)
 
 
-def make_cards(analysis: Analysis, pool: Pool | None, progress: Progress) -> list[Card]:
+def make_cards(results: MosaicResults, pool: Pool | None, progress: Progress) -> list[Card]:
     """Return a card for each image in the results, in the study's order."""
-    flags, scheme = flag_discs(analysis), analysis.scheme
-    coverage, effects = (_by_disc(table) for table in (analysis.coverage, analysis.compared.discs))
+    flags, scheme = flag_discs(results), results.scheme
+    coverage, effects = (_by_disc(table) for table in (results.coverage, results.compared.discs))
     cards = {}
-    for replicate in analysis.replicates:
+    for replicate in results.replicates:
         for image in replicate.images:
             own = [tables.coefficients_table(tables.records(image.coefficients))] if image.disc.survey else []
             if image is replicate.images[0]:
@@ -81,14 +80,14 @@ def make_cards(analysis: Analysis, pool: Pool | None, progress: Progress) -> lis
                 doubtful=find_doubtful(image.cells).mean(),
                 facts=list(_facts(image, len(replicate.images))),
                 flags=flags[disc.name],
-                notes=[note for note in disc_notes(image) if note != disc.problem],
+                notes=[note for note in image_notes(image) if note.code != "file-missing"],
                 tables=[table for table in own if table.rows],
             )
-    _add_pictures(cards, analysis, pool, progress)
+    _add_pictures(cards, results, pool, progress)
     return list(cards.values())
 
 
-def name_image(replicate: Replicate, image: DiscResults) -> str:
+def name_image(replicate: Replicate, image: ImageResults) -> str:
     """Call an image by its disc's name, and by its own too where the disc has several."""
     own = image.disc.name
     return (
@@ -106,13 +105,15 @@ def draw_disc(scene: Scene, fits: Sequence[Plot], detail: Detail) -> tuple[list[
     return overlays, [embed_plot(plot, small=detail.small) for plot in plots]
 
 
-def _add_pictures(cards: dict[str, Card], analysis: Analysis, pool: Pool | None, progress: Progress) -> None:
+def _add_pictures(
+    cards: dict[str, Card], results: MosaicResults, pool: Pool | None, progress: Progress
+) -> None:
     detail = next((detail for most, detail in _DETAILS.items() if len(cards) <= most), _LEAST_DETAIL)
-    replicates = {replicate.name: replicate for replicate in analysis.replicates}
+    replicates = {replicate.name: replicate for replicate in results.replicates}
     waiting = sorted(cards, key=lambda name: not cards[name].flags)[:MOST_PICTURED]
 
     def call(name: str) -> Callable[[], tuple[list[Embedded], list[Embedded]]]:
-        image = analysis.results(name)
+        image = results.image(name)
         scene = make_scene(replicates[cards[name].disc], image, detail.planes)
         return partial(draw_disc, scene, list(fit_plots(image)), detail)
 
@@ -124,7 +125,7 @@ def _add_pictures(cards: dict[str, Card], analysis: Analysis, pool: Pool | None,
         cards[name].overlays, cards[name].fits = drawn.get(name) or call(name)()
 
 
-def _facts(image: DiscResults, images: int) -> Iterator[str]:
+def _facts(image: ImageResults, images: int) -> Iterator[str]:
     record = image.disc.record
     yield count(len(image.cells), "nucleus", "nuclei")
     if images > 1:

@@ -11,30 +11,29 @@ from napari_flyqma.plots import annotation, bleedthrough, clones, comparison
 from napari_flyqma.plots.export import Draw, Size
 from napari_flyqma.plots.groups import usual_clone
 from napari_flyqma.report.plot import Plot
-from napari_flyqma.study.results.analysis import Analysis
-from napari_flyqma.study.results.disc_results import DiscResults
+from napari_flyqma.study.results.mosaic import ImageResults, MosaicResults
 
 _HEADLINE: Size = (3.8, 3.0)
 _ROW_INCHES = 0.42
 
 
-def list_conditions(analysis: Analysis) -> list[str]:
+def list_conditions(results: MosaicResults) -> list[str]:
     """Return the conditions, a control first, and "" last if some disc has none."""
-    given = analysis.conditions_by_disc.values()
+    given = results.conditions_by_disc.values()
     return order_conditions(given) + [""] * ("" in given)
 
 
-def clone_genotype(analysis: Analysis) -> int:
+def clone_genotype(results: MosaicResults) -> int:
     """Return the genotype whose clones the headline is about."""
-    return usual_clone(analysis.scheme, analysis.clones["genotype"])
+    return usual_clone(results.scheme, results.clones["genotype"])
 
 
-def condition_plots(analysis: Analysis) -> Iterator[Plot]:
+def condition_plots(results: MosaicResults) -> Iterator[Plot]:
     """Yield the clones' coverage and size by condition, if there are several."""
-    if analysis.conditions.empty:
+    if results.conditions.empty:
         return
-    genotype = clone_genotype(analysis)
-    name = analysis.scheme.label(genotype)
+    genotype = clone_genotype(results)
+    name = results.scheme.label(genotype)
     for measure, caption in (
         ("coverage", f"The share of the tissue that {name} clones cover. A point a disc; bars are means."),
         (
@@ -44,34 +43,32 @@ def condition_plots(analysis: Analysis) -> Iterator[Plot]:
     ):
         draw = partial(
             clones.draw_conditions,
-            clones=analysis.clones,
-            coverage=analysis.coverage,
-            conditions=analysis.conditions_by_disc,
-            scheme=analysis.scheme,
+            clones=results.clones,
+            coverage=results.coverage,
+            conditions=results.conditions_by_disc,
+            scheme=results.scheme,
             measure=measure,
             genotype=genotype,
         )
         yield Plot(f"{measure.capitalize()} by condition", caption, draw, _HEADLINE)
 
 
-def result_plots(analysis: Analysis) -> Iterator[Plot]:
+def result_plots(results: MosaicResults) -> Iterator[Plot]:
     """Yield each reporter's SuperPlot in each condition, and its fold change in each disc."""
-    for reporter in analysis.roles.reporter:
+    for reporter in results.roles.reporter:
         shared: dict[str, Any] = {
-            "comparison": analysis.compared,
+            "comparison": results.compared,
             "reporter": reporter,
-            "scheme": analysis.scheme,
+            "scheme": results.scheme,
         }
-        yes_no = reporter in set(analysis.compared.shares["reporter"])
+        yes_no = reporter in set(results.compared.shares["reporter"])
         caption = "Large points are discs at matched age, and a line joins those of one disc. "
         caption += "" if yes_no else "Small points are cells."
-        for condition in list_conditions(analysis):
+        for condition in list_conditions(results):
             draw = partial(comparison.draw_superplot, **shared, condition=condition)
             yield Plot(_named(f"{reporter} by genotype", condition), caption, draw, _HEADLINE)
-        rows = int(
-            analysis.comparison.loc[analysis.comparison["reporter"] == reporter, "fold_change"].count()
-        )
-        if rows and len(analysis.replicates) > 1:
+        rows = int(results.comparison.loc[results.comparison["reporter"] == reporter, "fold_change"].count())
+        if rows and len(results.replicates) > 1:
             yield Plot(
                 f"{reporter} fold change by disc",
                 "A point a disc. The diamond and its line are the result and its 95% interval.",
@@ -80,9 +77,9 @@ def result_plots(analysis: Analysis) -> Iterator[Plot]:
             )
 
 
-def profile_plots(analysis: Analysis) -> Iterator[Plot]:
+def profile_plots(results: MosaicResults) -> Iterator[Plot]:
     """Yield each reporter against age and against distance from the border, where it has them."""
-    compared = analysis.compared
+    compared = results.compared
     kinds = (
         ("by zone", compared.shares, comparison.draw_shares, "Positive cells in centres and at borders."),
         ("by age", compared.age_profile, comparison.draw_age_profile, "Only cells of like age are compared."),
@@ -93,41 +90,41 @@ def profile_plots(analysis: Analysis) -> Iterator[Plot]:
             "A slope outside the border can be an effect on the neighbours, or stray light.",
         ),
     )
-    for reporter in analysis.roles.reporter:
-        for condition in list_conditions(analysis):
+    for reporter in results.roles.reporter:
+        for condition in list_conditions(results):
             for name, table, function, caption in kinds:
                 if ((table["reporter"] == reporter) & (table["condition"] == condition)).any():
                     draw = partial(
                         function,
                         comparison=compared,
                         reporter=reporter,
-                        scheme=analysis.scheme,
+                        scheme=results.scheme,
                         condition=condition,
                     )
                     yield Plot(_named(f"{reporter} {name}", condition), caption, draw)
 
 
-def clone_plots(analysis: Analysis) -> Iterator[Plot]:
+def clone_plots(results: MosaicResults) -> Iterator[Plot]:
     """Yield the clones' coverage and sizes. One disc's coverage is a figure only where it is the result."""
-    if len(analysis.replicates) > 1 or not analysis.roles.reporter:
-        draw = partial(clones.draw_coverage, coverage=analysis.coverage, scheme=analysis.scheme)
+    if len(results.replicates) > 1 or not results.roles.reporter:
+        draw = partial(clones.draw_coverage, coverage=results.coverage, scheme=results.scheme)
         yield Plot(
             "Coverage by disc", "The share of the tissue in the region that each genotype covers.", draw
         )
-    draw = partial(clones.draw_clone_sizes, clones=analysis.clones, scheme=analysis.scheme)
+    draw = partial(clones.draw_clone_sizes, clones=results.clones, scheme=results.scheme)
     yield Plot("Clone sizes", "A point a clone, over all discs. Bars are medians.", draw)
 
 
-def study_plots(analysis: Analysis) -> Iterator[Plot]:
+def study_plots(results: MosaicResults) -> Iterator[Plot]:
     """Yield every figure that is about the study as a whole."""
     for plots in (condition_plots, result_plots, profile_plots, clone_plots):
-        yield from plots(analysis)
+        yield from plots(results)
 
 
-def fit_plots(image: DiscResults, *, every: bool = False) -> Iterator[Plot]:
+def fit_plots(image: ImageResults, *, every: bool = False) -> Iterator[Plot]:
     """Yield one image's fits of bleedthrough and of genotypes; with `every`, the lesser checks too."""
     disc, rows = image.disc, image.coefficients
-    scheme = disc.recipe.scheme(disc.roles.marker)
+    scheme = disc.scheme
     for reporter, source in zip(rows["target"], rows["source"], strict=True) if disc.survey else ():
         draw = partial(
             bleedthrough.draw_background,

@@ -8,7 +8,7 @@ from napari_flyqma.report import wording
 from napari_flyqma.report.figures import clone_genotype
 from napari_flyqma.report.tables import Row, records
 from napari_flyqma.report.wording import count, is_number, percent, ratio
-from napari_flyqma.study.results.analysis import Analysis
+from napari_flyqma.study.results.mosaic import MosaicResults
 
 # A multicolor mosaic has dozens of pairs. All are in the table, and those with the most cells here.
 _PAIRS_SHOWN = 3
@@ -27,13 +27,13 @@ class Finding:
     is_clear: bool = False
 
 
-def condition_findings(analysis: Analysis) -> Iterator[Finding]:
+def condition_findings(results: MosaicResults) -> Iterator[Finding]:
     """Yield the clones' coverage, size and effect on each reporter in each condition against the first."""
-    if analysis.conditions.empty:
+    if results.conditions.empty:
         return
-    first, genotype = order_conditions(analysis.conditions_by_disc.values())[0], clone_genotype(analysis)
+    first, genotype = order_conditions(results.conditions_by_disc.values())[0], clone_genotype(results)
     pairs: dict[str, tuple[int, int]] = {}
-    for row in records(analysis.conditions):
+    for row in records(results.conditions):
         if row["reporter"]:
             pair = (row["genotype"], row["genotype_b"])
             wanted = genotype in pair and pairs.setdefault(row["reporter"], pair) == pair
@@ -46,14 +46,14 @@ def condition_findings(analysis: Analysis) -> Iterator[Finding]:
                 f"{subject} · {row['condition_b']} over {first}",
                 row["ratio"],
                 wording.compare_sizes(row),
-                wording.describe_conditions(row, analysis.scheme),
+                wording.describe_conditions(row, results.scheme),
             )
 
 
-def reporter_findings(analysis: Analysis) -> Iterator[Finding]:
+def reporter_findings(results: MosaicResults) -> Iterator[Finding]:
     """Yield each reporter's fold changes in each condition."""
-    scheme = analysis.scheme
-    for _, table in analysis.comparison.groupby(["reporter", "condition"], sort=False):
+    scheme = results.scheme
+    for _, table in results.comparison.groupby(["reporter", "condition"], sort=False):
         rows = records(table)
         if len(rows) > _PAIRS_SHOWN:
             rows.sort(key=lambda row: -min(row["cells_a"], row["cells_b"]))
@@ -70,11 +70,11 @@ def reporter_findings(analysis: Analysis) -> Iterator[Finding]:
             )
 
 
-def coverage_findings(analysis: Analysis) -> Iterator[Finding]:
+def coverage_findings(results: MosaicResults) -> Iterator[Finding]:
     """Yield what each genotype covers: the result of a study with no reporter and no conditions."""
-    for genotype, rows in analysis.coverage.groupby("genotype"):
+    for genotype, rows in results.coverage.groupby("genotype"):
         if rows["cells"].sum():
-            name, share = analysis.scheme.label(genotype), percent(rows["coverage"].mean())
+            name, share = results.scheme.label(genotype), percent(rows["coverage"].mean())
             sentence = (
                 f"{name} covers {share} of the tissue, with {count(rows['cells'].sum(), 'cell')} in "
                 f"{count(rows['clones'].sum(), 'clone')} of {count(len(rows), 'disc')}."
@@ -82,10 +82,10 @@ def coverage_findings(analysis: Analysis) -> Iterator[Finding]:
             yield Finding(f"Coverage · {name}", share, "", sentence)
 
 
-def describe_scope(analysis: Analysis) -> Iterator[str]:
+def describe_scope(results: MosaicResults) -> Iterator[str]:
     """Yield sentences on what the tests take as their unit, and so what they speak for."""
-    tests = set(analysis.comparison["test"])
-    if analysis.conditions["p"].notna().any():
+    tests = set(results.comparison["test"])
+    if results.conditions["p"].notna().any():
         yield (
             "Conditions are compared with one value a disc (a disc is one animal's tissue, such as a gut), "
             "so the number of cells does not inflate the result."
@@ -100,7 +100,7 @@ def describe_scope(analysis: Analysis) -> Iterator[str]:
             "A test within discs speaks for the tissue that was imaged, and for no other animal. "
             "Image at least three discs before you draw a general conclusion."
         )
-    if not analysis.roles.reporter and analysis.conditions.empty:
+    if not results.roles.reporter and results.conditions.empty:
         yield "Nothing was tested. Name a reporter, or give the discs conditions to compare."
 
 

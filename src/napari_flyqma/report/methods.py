@@ -13,8 +13,9 @@ from napari_flyqma import __version__
 from napari_flyqma.comparison.strays import TIMES_BRIGHTER
 from napari_flyqma.report.citations import Citations
 from napari_flyqma.report.wording import count, listing, ratio
+from napari_flyqma.study import pipeline
 from napari_flyqma.study.discs.image_disc import ImageDisc
-from napari_flyqma.study.results.analysis import Analysis
+from napari_flyqma.study.results.mosaic import MosaicResults
 
 _LIBRARIES = {"numpy": "NumPy", "scipy": "SciPy", "pandas": "pandas", "numba": "Numba"}
 _LIBRARIES |= {"opencv-python-headless": "OpenCV", "matplotlib": "Matplotlib"}
@@ -27,15 +28,15 @@ class Methods:
     recipe: str
 
 
-def write_methods(analysis: Analysis) -> Methods:
+def write_methods(results: MosaicResults) -> Methods:
     """Describe the steps that this study went through, and no others."""
     cite = Citations()
     steps = [
         (_material, _nuclei, _bleedthrough, _genotypes),
         (_selection, _statistics),
     ]
-    paragraphs = [" ".join(text for step in group for text in step(analysis, cite)) for group in steps]
-    recipe = tomli_w.dumps(analysis.recipe.model_dump(mode="json", exclude_none=True, exclude={"tracking"}))
+    paragraphs = [" ".join(text for step in group for text in step(results, cite)) for group in steps]
+    recipe = tomli_w.dumps(results.recipe.model_dump(mode="json", exclude_none=True, exclude={"tracking"}))
     return Methods([text for text in paragraphs if text], cite.references, recipe)
 
 
@@ -51,21 +52,21 @@ def describe_software() -> str:
     return f"napari-flyqma {__version__} ({', '.join(found)})"
 
 
-def _material(analysis: Analysis, cite: Citations) -> Iterator[str]:
+def _material(results: MosaicResults, cite: Citations) -> Iterator[str]:
     yield f"Mosaics were analysed with {describe_software()}, which builds on Fly-QMA {cite('fly-qma')}."
-    conditions = Counter(analysis.conditions_by_disc.values())
+    conditions = Counter(results.conditions_by_disc.values())
     groups = listing(f"{number} {name or 'with no condition'}" for name, number in conditions.items())
-    discs = count(len(analysis.replicates), "disc") + f" ({groups})" * any(conditions)
-    yield f"The analysis covers {count(len(analysis.cells), 'nucleus', 'nuclei')} in {discs}."
-    if excluded := sum(disc.record.excluded for disc in analysis.discs.values()):
+    discs = count(len(results.replicates), "disc") + f" ({groups})" * any(conditions)
+    yield f"The analysis covers {count(len(results.cells), 'nucleus', 'nuclei')} in {discs}."
+    if excluded := sum(disc.record.excluded for disc in results.discs.values()):
         yield f"We excluded {count(excluded, 'further image')}."
-    if analysis.failures:
-        yield f"{count(len(analysis.failures), 'further image')} could not be analysed."
+    if results.failures:
+        yield f"{count(len(results.failures), 'further image')} could not be analysed."
 
 
-def _nuclei(analysis: Analysis, cite: Citations) -> Iterator[str]:
-    images = [disc for disc in analysis.included if isinstance(disc, ImageDisc)]
-    total, settings = len(analysis.included), analysis.recipe.segmentation
+def _nuclei(results: MosaicResults, cite: Citations) -> Iterator[str]:
+    images = [disc for disc in results.included if isinstance(disc, ImageDisc)]
+    total, settings = len(results.included), results.recipe.segmentation
     if len(images) < total:
         yield f"Cells were measured with other software{_in(total - len(images), total)}."
     if not images:
@@ -77,7 +78,7 @@ def _nuclei(analysis: Analysis, cite: Citations) -> Iterator[str]:
         if settings.method == "paper":
             how = f"as in Fly-QMA: smoothing, CLAHE, Otsu's threshold {cite('otsu')} and a watershed"
         where = "in 3D" if volumetric else "in each plane"
-        stain = analysis.roles.nuclear or images[0].channels[0]  # an image's only channel needs no role
+        stain = results.roles.nuclear or images[0].channels[0]  # an image's only channel needs no role
         yield f"Nuclei were segmented from {stain} {where} {how}{_in(number, total)}."
     if own and settings.diameter:
         yield f"Their diameter was set to {settings.diameter:g} pixels."
@@ -93,10 +94,10 @@ def _nuclei(analysis: Analysis, cite: Citations) -> Iterator[str]:
     yield f"Each channel's level is its mean within the nucleus{around}."
 
 
-def _bleedthrough(analysis: Analysis, cite: Citations) -> Iterator[str]:
-    table, total = analysis.bleedthrough, len(analysis.included)
+def _bleedthrough(results: MosaicResults, cite: Citations) -> Iterator[str]:
+    table, total = results.bleedthrough, len(results.included)
     fitted = "estimated from each image's background and from its nuclei within genotypes"
-    if analysis.recipe.bleedthrough.method == "paper":
+    if results.recipe.bleedthrough.method == "paper":
         fitted = (
             f"fitted to each image's background pixels by a Gamma generalised linear model {cite('fly-qma')}"
         )
@@ -106,7 +107,7 @@ def _bleedthrough(analysis: Analysis, cite: Citations) -> Iterator[str]:
         "control": "estimated from a single-stain control",
         "typed": "that we set",
     }
-    if analysis.roles.reporter and table.empty:
+    if results.roles.reporter and table.empty:
         yield "Bleedthrough was not corrected."
     for (target, source, origin), rows in table.groupby(["target", "source", "origin"], sort=False):
         subject, some = f"Bleedthrough of {source} into {target}", _in(len(rows), total)
@@ -119,8 +120,8 @@ def _bleedthrough(analysis: Analysis, cite: Citations) -> Iterator[str]:
         yield f"The correction also subtracted each image's constant background from {target}."
 
 
-def _genotypes(analysis: Analysis, cite: Citations) -> Iterator[str]:
-    images = [analysis.results(disc.name) for disc in analysis.included]
+def _genotypes(results: MosaicResults, cite: Citations) -> Iterator[str]:
+    images = [results.image(disc.name) for disc in results.included]
     own = [image for image in images if not image.disc.record.given_genotypes]
     if len(own) < len(images):
         yield f"Genotypes were imported from other software{_in(len(images) - len(own), len(images))}."
@@ -137,13 +138,13 @@ def _genotypes(analysis: Analysis, cite: Citations) -> Iterator[str]:
         else:
             how = "a mixture model of each cell's own level"
         fitted = "fitted to each image"
-        if analysis.context.state.section("recipe").get("model"):
+        if results.context.state.section("recipe").get("model"):
             fitted = "fitted beforehand"
-        elif len(own[0].peers) > 1:
+        elif len(own[0].group.discs) > 1:
             fitted = "fitted to all images together"
-        classes, markers = ", ".join(analysis.scheme.names), listing(analysis.roles.marker)
+        classes, markers = ", ".join(results.scheme.names), listing(results.roles.marker)
         yield f"Genotypes ({classes}) were assigned from {markers} by {how}, {fitted}."
-    cells = analysis.cells
+    cells = results.cells
     if manual := int(cells["genotype_manual"].notna().sum()):
         informed = ", and these informed the model" * bool(cells["genotype_given"].any())
         yield f"We labelled {count(manual, 'cell')} by hand{informed}."
@@ -152,14 +153,14 @@ def _genotypes(analysis: Analysis, cite: Citations) -> Iterator[str]:
     yield "A clone is a connected patch of one genotype. Coverage is a share of the cells' Voronoi area."
 
 
-def _selection(analysis: Analysis, cite: Citations) -> Iterator[str]:
-    settings, included = analysis.recipe.comparison, analysis.included
+def _selection(results: MosaicResults, cite: Citations) -> Iterator[str]:
+    settings, included = results.recipe.comparison, results.included
     selections = [disc.selection for disc in included]
     if drawn := sum(bool(s.regions or s.excluded_planes or (s.furrow and s.furrow.band)) for s in selections):
         yield f"The analysis was restricted to regions or planes that we chose{_in(drawn, len(included))}."
-    if not analysis.roles.reporter:
+    if not results.roles.reporter:
         return
-    for (channel, use), rows in analysis.compared.thresholds.groupby(["channel", "use"], sort=False):
+    for (channel, use), rows in results.compared.thresholds.groupby(["channel", "use"], sort=False):
         ends = " to ".join(dict.fromkeys(ratio(end) for end in rows["threshold"].agg(["min", "max"])))
         typed = settings.gate_threshold if use == "gate" else settings.positive_above
         level = f"a threshold {'that we set' if typed is not None else 'found in each disc'} ({ends})"
@@ -168,7 +169,7 @@ def _selection(analysis: Analysis, cite: Citations) -> Iterator[str]:
         else:
             yield f"Cells were counted as positive for {channel} above {level}, and their shares compared."
     if settings.normalize:
-        yield f"Each cell's reporter was divided by its level of {analysis.roles.nuclear}."
+        yield f"Each cell's reporter was divided by its level of {results.roles.nuclear}."
     if settings.exclude_borders:
         yield "Cells that touch another genotype were left out, unless a genotype had almost no others."
     furrows = sum(selection.furrow is not None for selection in selections) * (settings.age == "auto")
@@ -181,16 +182,16 @@ def _selection(analysis: Analysis, cite: Citations) -> Iterator[str]:
         yield f"Cells were matched in age by their position along {axis}{_in(others, len(included))}."
 
 
-def _statistics(analysis: Analysis, cite: Citations) -> Iterator[str]:
-    tests = set(analysis.comparison["test"]) - {""}
-    between = analysis.conditions["p"].notna().any()
+def _statistics(results: MosaicResults, cite: Citations) -> Iterator[str]:
+    tests = set(results.comparison["test"]) - {""}
+    between = results.conditions["p"].notna().any()
     if tests:
         yield (
-            f"The fold change of {listing(analysis.roles.reporter)} between genotypes was estimated "
+            f"The fold change of {listing(results.roles.reporter)} between genotypes was estimated "
             "within each disc by generalised least squares, allowing for spatial correlation between cells."
         )
-    results = (result for one in analysis.replicates for result in one.summary.comparison.reporters.values())
-    if strays := sum(result.strays for result in results):
+    found = (result for one in results.replicates for result in pipeline.effects(one).reporters.values())
+    if strays := sum(result.strays for result in found):
         yield (
             f"The levels of {count(strays, 'stray cell')}, over {TIMES_BRIGHTER} times those of the other "
             "bright cells, were lowered to theirs."

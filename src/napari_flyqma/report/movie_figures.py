@@ -5,18 +5,16 @@ from functools import partial
 from napari_flyqma.lineage import largest_lineages
 from napari_flyqma.plots import lineage as plots
 from napari_flyqma.report.plot import Plot
-from napari_flyqma.study.results.analysis import Analysis
-from napari_flyqma.study.results.lineages import lineages_of
+from napari_flyqma.study.results.movies import MovieResults
 
 _WIDE = (7.4, 2.8)
 _MOST_TREES, _MOST_TRACKS, _MOST_MOVIES_DRAWN = 24, 600, 12
 
 
-def movie_plots(analysis: Analysis) -> dict[str, list[Plot]]:
+def movie_plots(results: MovieResults) -> dict[str, list[Plot]]:
     """Return every plot, by the part of the report that it is in."""
-    lineages = lineages_of(analysis)
-    tracks = lineages.tracks
-    scheme = analysis.scheme if len(lineages.growth) else None
+    tracks = results.tracks
+    scheme = results.scheme if len(results.growth) else None
     trees = [
         Plot(
             f"Trees of {movie.disc.name}",
@@ -28,7 +26,7 @@ def movie_plots(analysis: Analysis) -> dict[str, list[Plot]]:
             ),
             _WIDE,
         )
-        for movie in lineages.movies[:_MOST_MOVIES_DRAWN]
+        for movie in results.movies[:_MOST_MOVIES_DRAWN]
     ]
     by_age = Plot(
         "Divisions by age",
@@ -44,7 +42,7 @@ def movie_plots(analysis: Analysis) -> dict[str, list[Plot]]:
         Plot(
             "Cycle length by time of birth",
             "Late in a movie only short cycles can end, so their mean (with its standard error) falls.",
-            partial(plots.draw_trend, tracks=tracks, trend=lineages.trend),
+            partial(plots.draw_trend, tracks=tracks, trend=results.trend),
         ),
     ]
     genotypes = [
@@ -53,18 +51,18 @@ def movie_plots(analysis: Analysis) -> dict[str, list[Plot]]:
             "Clone growth",
             "Thin lines are clones, and thick ones their mean. A clone that has died, left or recombined "
             "counts as 0.",
-            partial(plots.draw_growth, growth=lineages.growth, scheme=analysis.scheme),
+            partial(plots.draw_growth, growth=results.growth, scheme=results.scheme),
         ),
         Plot(
             "Cells by genotype",
             "Summed over the movies.",
-            partial(plots.draw_populations, tracks=tracks, scheme=analysis.scheme),
+            partial(plots.draw_populations, tracks=tracks, scheme=results.scheme),
         ),
     ]
     kinship = Plot(
         "Kinship",
         "With 95% intervals. Lines part relatives by the generations back to their shared ancestor.",
-        partial(plots.draw_kinship, kinship=lineages.kinship),
+        partial(plots.draw_kinship, kinship=results.kinship),
         _WIDE,
     )
     origins = Plot(

@@ -6,19 +6,19 @@ from napari_flyqma.lineage import CycleTrend
 from napari_flyqma.model.schemes import Scheme
 from napari_flyqma.report.tables import Row, records
 from napari_flyqma.report.wording import count, describe_interval, describe_p, is_number, ratio
-from napari_flyqma.study.results.lineages import Lineages
+from napari_flyqma.study.results.movies import MovieResults
 
 
-def summarise(lineages: Lineages, scheme: Scheme) -> list[str]:
+def summarise(results: MovieResults) -> list[str]:
     """Say how much was tracked, how long cycles are, and how the genotypes differ in that."""
-    tracks, rates = lineages.tracks, lineages.rates
+    tracks, rates = results.tracks, results.rates
     counts = (
-        f"{count(len(lineages.detections), 'detection')} in {count(len(lineages.movies), 'movie')}: "
+        f"{count(len(results.detections), 'detection')} in {count(len(results.movies), 'movie')}: "
         f"{count(len(tracks), 'track')}, {count((tracks['generation'] == 0).sum(), 'lineage')} and "
         f"{count((tracks['fate'] == 'divided').sum(), 'division')}."
     )
     cycles = records(rates[rates["measure"] == "cycle length"])
-    return [counts, describe_cycles(lineages.trend), *(describe_rate(row, scheme) for row in cycles)]
+    return [counts, describe_cycles(results.trend), *(describe_rate(row, results.scheme) for row in cycles)]
 
 
 def describe_cycles(trend: CycleTrend) -> str:

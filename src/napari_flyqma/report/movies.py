@@ -1,7 +1,6 @@
 """`report.html` for a study of movies."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 
 from napari_flyqma.lineage import doubtful_rows
@@ -14,11 +13,7 @@ from napari_flyqma.report.movie_figures import movie_plots
 from napari_flyqma.report.rendering import write_page
 from napari_flyqma.report.tables import Row, Table, records, tabulate
 from napari_flyqma.report.wording import count, is_clear, is_number, p_value, percent, ratio
-from napari_flyqma.study import exports
-from napari_flyqma.study.results.analysis import Analysis
-from napari_flyqma.study.results.lineages import Lineages, lineages_of
-from napari_flyqma.study.results.tracks import Movie
-from napari_flyqma.study.study import Study
+from napari_flyqma.study.results.movies import Movie, MovieResults
 
 _MOST_FINDINGS = 3
 _LEARNED = {
@@ -31,42 +26,38 @@ _LEARNED = {
 _SHARES = {"miss_rate": "Missed", "false_rate": "False"}
 
 
-def export_report(study: Study, analysis: Analysis) -> None:
-    """Write `report.html` in the study's folder."""
-    exports.export(study.history, analysis, {"report.html": partial(write_report, analysis=analysis)})
-
-
-def write_report(path: Path, analysis: Analysis) -> None:
-    lineages, scheme = lineages_of(analysis), analysis.scheme
-    movies, tracks = lineages.movies, lineages.tracks
+def write_report(path: Path, results: MovieResults) -> None:
+    """Write the report of a study of movies to any file."""
+    scheme = results.scheme
+    movies, tracks = results.movies, results.tracks
     facts = {
         "Movies": f"{len(movies):,}",
-        "Detections": f"{len(lineages.detections):,}",
+        "Detections": f"{len(results.detections):,}",
         "Tracks": f"{len(tracks):,}",
         "Divisions": f"{(tracks['fate'] == 'divided').sum():,}",
-        "Marker": ", ".join(analysis.roles.marker),
+        "Marker": ", ".join(results.roles.marker),
     }
     write_page(
         path,
         "movies.html",
         title=f"Lineages in {movies[0].disc.name if len(movies) == 1 else count(len(movies), 'movie')}",
         facts={name: value for name, value in facts.items() if value},
-        findings=list(_findings(lineages, scheme)),
-        notes=lineages.notes,
-        plots={part: [embed_plot(plot) for plot in own] for part, own in movie_plots(analysis).items()},
-        trend=movie_wording.describe_trend(lineages.trend),
-        rates=_rates_table(lineages, scheme),
-        kinship=_kinship_table(lineages),
+        findings=list(_findings(results, scheme)),
+        notes=results.notes,
+        plots={part: [embed_plot(plot) for plot in own] for part, own in movie_plots(results).items()},
+        trend=movie_wording.describe_trend(results.trend),
+        rates=_rates_table(results, scheme),
+        kinship=_kinship_table(results),
         fates=_movie_table(movies, _fates),
         checks=_movie_table(movies, _checks),
-        left_out=[name for name in analysis.discs if all(movie.disc.name != name for movie in movies)],
-        settings=analysis.recipe.tracking,
-        has_marker=bool(analysis.roles.marker),
+        left_out=[name for name in results.discs if all(movie.disc.name != name for movie in movies)],
+        settings=results.recipe.tracking,
+        has_marker=bool(results.roles.marker),
     )
 
 
-def _findings(lineages: Lineages, scheme: Scheme) -> Iterator[Finding]:
-    trend, rates = lineages.trend, lineages.rates
+def _findings(results: MovieResults, scheme: Scheme) -> Iterator[Finding]:
+    trend, rates = results.trend, results.rates
     yield Finding("Median cycle length", ratio(trend.median), "", movie_wording.describe_cycles(trend))
     cycles = records(rates[rates["measure"] == "cycle length"])
     for row in sorted(cycles, key=lambda row: -min(row["events_a"], row["events_b"]))[:_MOST_FINDINGS]:
@@ -89,7 +80,7 @@ def _interval(row: Row, value: str, low: str, high: str, digits: str = ".3g") ->
     return text.replace("-0", "−0").replace("-1", "−1")
 
 
-def _rates_table(lineages: Lineages, scheme: Scheme) -> Table:
+def _rates_table(results: MovieResults, scheme: Scheme) -> Table:
     names = {
         "Measure": lambda row: row["measure"],
         "a": lambda row: scheme.label(row["genotype_a"]),
@@ -103,10 +94,10 @@ def _rates_table(lineages: Lineages, scheme: Scheme) -> Table:
         "p": lambda row: p_value(row["p"]),
         "Adjusted p": lambda row: p_value(row["p_adjusted"]),
     }
-    return tabulate(records(lineages.rates), names, numbers)
+    return tabulate(records(results.rates), names, numbers)
 
 
-def _kinship_table(lineages: Lineages) -> Table:
+def _kinship_table(results: MovieResults) -> Table:
     numbers = {
         "Pairs": lambda row: f"{row['pairs']:,}",
         "Lineages": lambda row: f"{row['lineages']:,}",
@@ -118,7 +109,7 @@ def _kinship_table(lineages: Lineages) -> Table:
         ),
         "Replicate": lambda row: row["unit"],
     }
-    return tabulate(records(lineages.kinship), {"Relative": lambda row: row["kinship"]}, numbers)
+    return tabulate(records(results.kinship), {"Relative": lambda row: row["kinship"]}, numbers)
 
 
 def _movie_table(movies: list[Movie], describe: Callable[[Movie], dict[str, str]]) -> Table:
@@ -136,7 +127,7 @@ def _fates(movie: Movie) -> dict[str, str]:
 
 
 def _checks(movie: Movie) -> dict[str, str]:
-    scales, linked = movie.automatic[1].scales, movie.linked
+    scales, linked = movie.automatic.learned.scales, movie.linked
     return {
         **{title: ratio(scales.get(name, float("nan"))) for name, title in _LEARNED.items()},
         **{title: percent(scales.get(name, float("nan"))) for name, title in _SHARES.items()},

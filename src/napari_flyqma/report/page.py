@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from napari_flyqma.model.blas import reproducibly
+from napari_flyqma.model.blas import one_blas_thread
 from napari_flyqma.model.progress import Progress, silent, within
 from napari_flyqma.plots.picture import CONTRAST
-from napari_flyqma.report import figures, findings, tables
+from napari_flyqma.report import figures, findings, movies, tables
 from napari_flyqma.report.discs import MOST_PICTURED, make_cards
 from napari_flyqma.report.embedding import Embedded, embed_plot
 from napari_flyqma.report.methods import write_methods
@@ -16,28 +16,33 @@ from napari_flyqma.report.plot import Plot
 from napari_flyqma.report.rendering import write_page
 from napari_flyqma.report.wording import count, listing, percent
 from napari_flyqma.study import exports
-from napari_flyqma.study.results.analysis import Analysis
+from napari_flyqma.study.results.mosaic import MosaicResults
+from napari_flyqma.study.results.movies import MovieResults
 from napari_flyqma.study.results.notes import study_notes
-from napari_flyqma.study.study import Study
+from napari_flyqma.study.study import AnyResults, Study
 from napari_flyqma.study.workers import Pool
 
 _DISCS_SHARE = 0.8
 
 
 def export_report(
-    study: Study, analysis: Analysis, *, pool: Pool | None = None, progress: Progress = silent
+    study: Study, results: AnyResults, *, pool: Pool | None = None, progress: Progress = silent
 ) -> None:
     """Write `report.html` in the study's folder. The same results give the same bytes, wherever they lie."""
     exports.export(
-        study.history, analysis, {"report.html": lambda path: write_report(path, analysis, pool, progress)}
+        study.history, results, {"report.html": lambda path: write_report(path, results, pool, progress)}
     )
 
 
 def write_report(
-    path: Path, analysis: Analysis, pool: Pool | None = None, progress: Progress = silent
+    path: Path, results: AnyResults, pool: Pool | None = None, progress: Progress = silent
 ) -> None:
-    """Write the report of an analysis to any file."""
-    cards = reproducibly(lambda: make_cards(analysis, pool, within(progress, 0, _DISCS_SHARE)))
+    """Write the report of mosaics, or that of movies, to any file."""
+    if isinstance(results, MovieResults):
+        movies.write_report(path, results)
+        return
+    with one_blas_thread():
+        cards = make_cards(results, pool, within(progress, 0, _DISCS_SHARE))
 
     def embed(plots: Iterable[Plot]) -> list[Embedded]:
         embedded = []
@@ -46,40 +51,40 @@ def write_report(
             embedded.append(embed_plot(plot))
         return embedded
 
-    has_tests = bool(analysis.roles.reporter) or not analysis.conditions.empty
+    has_tests = bool(results.roles.reporter) or not results.conditions.empty
     write_page(
         path,
         "study.html",
-        **_heading(analysis),
-        **_tables(analysis),
-        condition_findings=list(findings.condition_findings(analysis)),
-        reporter_findings=list(findings.reporter_findings(analysis)),
-        coverage_findings=None if has_tests else list(findings.coverage_findings(analysis)),
-        scope=list(findings.describe_scope(analysis)),
-        notes=study_notes(analysis),
-        condition_plots=embed(figures.condition_plots(analysis)),
-        result_plots=embed(figures.result_plots(analysis)),
-        profile_plots=embed(figures.profile_plots(analysis)),
-        clone_plots=embed(figures.clone_plots(analysis)),
+        **_heading(results),
+        **_tables(results),
+        condition_findings=list(findings.condition_findings(results)),
+        reporter_findings=list(findings.reporter_findings(results)),
+        coverage_findings=None if has_tests else list(findings.coverage_findings(results)),
+        scope=list(findings.describe_scope(results)),
+        notes=study_notes(results),
+        condition_plots=embed(figures.condition_plots(results)),
+        result_plots=embed(figures.result_plots(results)),
+        profile_plots=embed(figures.profile_plots(results)),
+        clone_plots=embed(figures.clone_plots(results)),
         cards=cards,
-        left_out=_left_out(analysis),
+        left_out=_left_out(results),
         most_pictured=MOST_PICTURED,
         contrast=CONTRAST,
-        methods=write_methods(analysis),
+        methods=write_methods(results),
         percent=percent,
     )
     progress("Writing the report", 1.0)
 
 
-def _heading(analysis: Analysis) -> dict[str, Any]:
-    roles, replicates = analysis.roles, analysis.replicates
-    conditions = [name for name in figures.list_conditions(analysis) if name]
+def _heading(results: MosaicResults) -> dict[str, Any]:
+    roles, replicates = results.roles, results.replicates
+    conditions = [name for name in figures.list_conditions(results) if name]
     subject = replicates[0].name if len(replicates) == 1 else count(len(replicates), "disc")
     if len(conditions) > 1:
         subject = f"{listing(conditions[1:])} against {conditions[0]}"
     facts = {
         "Discs": f"{len(replicates):,}",
-        "Nuclei": f"{len(analysis.cells):,}",
+        "Nuclei": f"{len(results.cells):,}",
         "Marker": ", ".join(roles.marker),
         "Reporter": ", ".join(roles.reporter),
         "Nuclear stain": roles.nuclear,
@@ -90,27 +95,27 @@ def _heading(analysis: Analysis) -> dict[str, Any]:
     }
 
 
-def _tables(analysis: Analysis) -> dict[str, Any]:
-    scheme, compared = analysis.scheme, analysis.compared
+def _tables(results: MosaicResults) -> dict[str, Any]:
+    scheme, compared = results.scheme, results.compared
     return {
-        "conditions": tables.conditions_table(analysis.conditions, scheme),
+        "conditions": tables.conditions_table(results.conditions, scheme),
         "comparison": tables.comparison_table(compared.table, scheme),
         "zones": tables.zones_table(compared.zones, scheme),
         "filters": tables.filters_table(compared.filters, scheme),
         "correction": tables.correction_table(compared.table, scheme),
-        "is_corrected": bool(analysis.bleedthrough["applied"].any()),
+        "is_corrected": bool(results.bleedthrough["applied"].any()),
         "pooled": tables.pooled_table(compared.table, scheme),
-        "clones": tables.clones_table(analysis.clones, analysis.coverage, scheme),
+        "clones": tables.clones_table(results.clones, results.coverage, scheme),
     }
 
 
-def _left_out(analysis: Analysis) -> dict[str, str]:
+def _left_out(results: MosaicResults) -> dict[str, str]:
     """Say why each image that is not in the results is not."""
-    included, failures = {disc.name for disc in analysis.included}, analysis.failures
+    included, failures = {disc.name for disc in results.included}, results.failures
     reasons = {}
-    for name, disc in analysis.discs.items():
+    for name, disc in results.discs.items():
         if name in failures:
-            reasons[name] = _without_folders(failures[name], analysis, name)
+            reasons[name] = _without_folders(failures[name], results, name)
         elif disc.record.excluded:
             reasons[name] = "Excluded by hand."
         elif name not in included:
@@ -118,11 +123,11 @@ def _left_out(analysis: Analysis) -> dict[str, str]:
     return reasons
 
 
-def _without_folders(message: str, analysis: Analysis, name: str) -> str:
+def _without_folders(message: str, results: MosaicResults, name: str) -> str:
     """Take the folders of an image's files out of a message, since a report is passed on to others."""
-    record = analysis.disc(name).record
+    record = results.disc(name).record
     files = [file for file in (*record.files, record.mask) if file]
-    paths = {path for file in files for path in (Path(file.absolute), analysis.context.files.place(file))}
+    paths = {path for file in files for path in (Path(file.absolute), results.context.files.place(file))}
     for folder in sorted(
         {text for path in paths for text in (str(path.parent), path.parent.as_posix())}, key=len
     )[::-1]:

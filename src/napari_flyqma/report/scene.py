@@ -22,8 +22,7 @@ from napari_flyqma.plots.export import PRINT_DPI
 from napari_flyqma.report.embedding import Embedded, embed_picture
 from napari_flyqma.report.plot import Plot
 from napari_flyqma.study.discs.image_disc import ImageDisc
-from napari_flyqma.study.results.disc_results import DiscResults
-from napari_flyqma.study.results.replicates import Replicate
+from napari_flyqma.study.results.mosaic import ImageResults, Replicate
 from napari_flyqma.study.storage.labels import StoredLabels
 
 # A picture is at least this wide, and wider where that gives a PNG of 300 dots an inch all of its pixels.
@@ -158,7 +157,7 @@ class Scene:
         return f", t {plane[0]}, z {plane[1]}" if self.has_other_planes else ""
 
 
-def make_scene(replicate: Replicate, image: DiscResults, planes: Sequence[Plane] | int = 1) -> Scene:
+def make_scene(replicate: Replicate, image: ImageResults, planes: Sequence[Plane] | int = 1) -> Scene:
     """Gather an image's scene for some planes, or for that many of those with the most nuclei."""
     disc, cells = image.disc, image.cells
     places = cells[["t", "z"]].round().astype(int).value_counts(sort=False)
@@ -170,7 +169,7 @@ def make_scene(replicate: Replicate, image: DiscResults, planes: Sequence[Plane]
         replicate.tissue if len(replicate.images) == 1 else None,
         disc.selection,
         disc.roles,
-        disc.recipe.scheme(disc.roles.marker),
+        disc.scheme,
         planes,
         has_other_planes=len(places) > 1 or max(disc.record.shape[:2]) > 1,
     )

@@ -1,103 +1,107 @@
-"""Computing a whole study, in parallel where that pays. Each finished disc is saved, so a batch resumes."""
+"""Running a study's pipeline, in parallel where that pays. Each finished image is saved, so it resumes."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, TypeAlias
 
-from napari_flyqma.model.blas import reproducibly
+from napari_flyqma.model.blas import one_blas_thread
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.parallel import count_workers
 from napari_flyqma.model.progress import Progress, one_of, silent, within
-from napari_flyqma.study.discs.image_disc import ImageDisc
-from napari_flyqma.study.results.analysis import Analysis
-from napari_flyqma.study.storage.cache import Cache, Job
-from napari_flyqma.study.study import Study
+from napari_flyqma.study import pipeline
+from napari_flyqma.study.discs.disc import Disc
+from napari_flyqma.study.results.base import Results
+from napari_flyqma.study.steps import Pipeline, Step, Unit
 from napari_flyqma.study.workers import Pool, cluster, processes, threads
 
-# Threads wait for the interpreter's lock. With this many voxels each, processes make up for their start.
+# These three decide only the speed. Threads wait for the interpreter's lock; with this many voxels each,
+# processes make up for their start.
 VOXELS_WORTH_A_PROCESS = 24 * 2**20
 # Only images below this size are analysed side by side unasked, so that memory is safe, or in a thread,
 # which cannot be stopped.
 _SMALL_VOXELS = 32 * 2**20
-# A thread for each of a disc's independent steps; more would only wait for the interpreter's lock.
+# For the steps after the pixels, more threads would only wait for the interpreter's lock.
 _MOST_THREADS = 3
-_READ, _ANNOTATED = 0.75, 0.9
+
+Job: TypeAlias = tuple[Step[Any, Any], Unit]
+
+
+def run_pipeline(results: Results, pool: Pool | None = None) -> None:
+    """Compute every step that is not cached. An image that fails is in `results.failures`."""
+    stages = _stages(results.steps)
+    total, done = sum(step.cost for step in results.steps), 0.0
+    with one_blas_thread():
+        for stage in stages:
+            start, done = done, done + sum(step.cost for step in stage)
+            progress = within(results.context.progress, start / total, done / total)
+            jobs = _missing(results, stage)
+            with nullcontext(pool) if pool else _threads(results, jobs) as workers:
+                if workers:
+                    _share_out(jobs, workers, progress)
+            # What is left had no workers, or failed in one and now meets its error here.
+            left = _missing(results, stage)
+            for index, (step, unit) in enumerate(left):
+                progress(step.task, index / len(left))
+                results.compute(step, unit, one_of(progress, index, len(left)))
 
 
 def choose_pool(
-    study: Study, workers: int | None, scheduler: str | None, *, interactive: bool = False
+    results: Results, workers: int | None, scheduler: str | None
 ) -> AbstractContextManager[Pool | None]:
-    """Return the workers for a study's new discs; None where threads in this process are quicker."""
+    """Return the workers for a study's new images; None where threads in this process are quicker."""
     if scheduler:
         return cluster(scheduler)
-    sizes = [math.prod(disc.record.shape) for disc in _unread(study.snapshot())]
+    sizes = [math.prod(disc.record.shape) for disc in results.wanted if not disc.is_analysed]
     small = max(sizes, default=0) <= _SMALL_VOXELS
     count = min(count_workers(workers), len(sizes), sum(sizes) // VOXELS_WORTH_A_PROCESS)
     if count < 2 or not (small or workers):
         return nullcontext()
-    return processes(count, this_one_too=small and not interactive)
+    return processes(count, this_one_too=small and not results.context.interactive)
 
 
-def analyse(
-    study: Study,
-    progress: Progress = silent,
-    *,
-    workers: int | None = None,
-    pool: Pool | None = None,
-    interactive: bool = False,
-) -> Analysis:
-    """Compute every result of a study. A disc that fails is in the analysis's `failures`."""
-    comparing = within(progress, _ANNOTATED, 1)
-    analysis = study.snapshot(comparing, workers=count_workers(workers), interactive=interactive)
-    reproducibly(lambda: _read(analysis, pool, within(progress, 0, _READ)))
-    reproducibly(lambda: _compare(analysis, pool, within(progress, _READ, _ANNOTATED)))
-    return analysis
+def _missing(results: Results, stage: Pipeline) -> list[Job]:
+    return [(step, unit) for step in stage for unit in results.missing(step)]
 
 
-def _compare(analysis: Analysis, pool: Pool | None, annotating: Progress) -> None:
-    context, replicates = analysis.context, analysis.replicates
-    images = [image for replicate in replicates for image in replicate.images]
-    jobs: list[Job[Any] | None] = [image.annotation_job for image in images]
-    jobs += [*(replicate.tissue_job for replicate in replicates), *(image.graph_job for image in images)]
-    with nullcontext(pool) if pool else threads(min(context.workers, _MOST_THREADS)) as executor:
-        _run(jobs, context.cache, executor, annotating, "Annotating")
-        summaries = [replicate.summary_job for replicate in replicates]
-        _run(summaries, context.cache, executor, context.progress, "Comparing")
-    _ = analysis.cells, analysis.compared
+def _stages(steps: Pipeline) -> list[Pipeline]:
+    """Group neighbouring steps that do not read one another, and so can run side by side."""
+    stages: list[Pipeline] = []
+    for step in steps:
+        last = stages[-1] if stages else []
+        # Which images are in the results is known only once all pixels are read.
+        if last and (last[0].per == "pixels") == (step.per == "pixels") and set(last).isdisjoint(step.reads):
+            last.append(step)
+        else:
+            stages.append([step])
+    return stages
 
 
-def _unread(analysis: Analysis) -> list[ImageDisc]:
-    return [disc for disc in analysis.wanted if isinstance(disc, ImageDisc) and not disc.is_analysed]
+def _threads(results: Results, jobs: Sequence[Job]) -> AbstractContextManager[Pool | None]:
+    """Share out the jobs among threads, unless they gain more by sharing out an image's planes."""
+    workers = results.context.workers
+    new = [unit.record.shape for step, unit in jobs if step is pipeline.labels and isinstance(unit, Disc)]
+    if workers == 1 or len(jobs) < 2:
+        return nullcontext()
+    if new:
+        small = all(t * z < len(new) and t * z * y * x <= _SMALL_VOXELS for t, z, y, x in new)
+        return threads(workers) if small else nullcontext()
+    # A user who waits must be able to cancel, and a thread cannot be stopped.
+    return nullcontext() if results.context.interactive else threads(min(workers, _MOST_THREADS))
 
 
-def _read(analysis: Analysis, pool: Pool | None, progress: Progress) -> None:
-    """Segment and measure the new discs. Threads share out the discs, or their planes if those are more."""
-    discs, workers = _unread(analysis), analysis.context.workers
-    shapes = [disc.record.shape for disc in discs]
-    if pool:
-        _read_side_by_side(discs, pool, progress)
-    elif workers > 1 and all(t * z < len(discs) and t * z * y * x <= _SMALL_VOXELS for t, z, y, x in shapes):
-        with threads(workers) as own:
-            _read_side_by_side(discs, own, progress)
-    else:
-        for index, disc in enumerate(discs):
-            analysis.read(disc, one_of(progress, index, len(discs)))
+def _share_out(jobs: Sequence[Job], pool: Pool, progress: Progress) -> None:
+    """Give the pool those jobs whose step leaves its call to a worker."""
+    shared = [(step, unit) for step, unit in jobs if step.in_worker]
 
+    def calls() -> Iterator[tuple[Job, Callable[[], Any]]]:
+        for step, unit in shared:
+            with suppress(InputError):
+                call = step.start(unit, silent)
+                yield (step, unit), partial(call, workers=1) if step is pipeline.labels else call
 
-def _read_side_by_side(discs: Sequence[ImageDisc], pool: Pool, progress: Progress) -> None:
-    def calls() -> Iterator[tuple[ImageDisc, Callable[[], Any]]]:
-        for disc in discs:
-            with suppress(InputError):  # met again, and listed, when the results are gathered
-                yield disc, ImageDisc(replace(disc.context, workers=1), disc.id).reading()
-
-    for disc, reading in pool.run(calls(), lambda done: progress("Finding nuclei", done / len(discs))):
-        disc.absorb(reading)
-
-
-def _run(jobs: Sequence[Job[Any] | None], cache: Cache, pool: Pool, progress: Progress, task: str) -> None:
-    missing = {job.slot: job for job in jobs if job and cache.find(job.slot) is None}
-    calls = ((slot, job.call(silent)) for slot, job in missing.items())
-    for slot, value in pool.run(calls, lambda done: progress(task, done / len(missing))):
-        cache.put(slot, value)
+    for (step, unit), result in pool.run(
+        calls(), lambda done: progress(shared[0][0].task, done / len(shared))
+    ):
+        step.keep(unit, result)

@@ -5,67 +5,44 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
-import pandas as pd
-
 from napari_flyqma.io.export import write_table
 from napari_flyqma.io.files import replacing
 from napari_flyqma.model.parallel import thread_map
 from napari_flyqma.study.recipe_file import write_recipe
-from napari_flyqma.study.results.analysis import Analysis
-from napari_flyqma.study.results.lineages import lineages_of
-from napari_flyqma.study.results.notes import list_discs
+from napari_flyqma.study.results.base import Results
 from napari_flyqma.study.storage import folders
 from napari_flyqma.study.storage.cache import Cache, Slot
 from napari_flyqma.study.storage.history import History
-from napari_flyqma.study.storage.links import is_tracking
 from napari_flyqma.study.storage.store import digest
 
 
-def tables(analysis: Analysis) -> dict[str, pd.DataFrame]:
-    """Return every table by name, the result first."""
-    if is_tracking(analysis.context):
-        return lineages_of(analysis).tables
-    return {
-        "comparison": analysis.comparison,
-        "conditions": analysis.conditions,
-        "effects": analysis.compared.discs,
-        "filters": analysis.compared.filters,
-        "zones": analysis.compared.zones,
-        "coverage": analysis.coverage,
-        "bleedthrough": analysis.bleedthrough,
-        "discs": list_discs(analysis),
-        "clones": analysis.clones,
-        "cells": analysis.cells,
-    }
-
-
-def export_tables(history: History, analysis: Analysis) -> None:
+def export_tables(history: History, results: Results) -> None:
     writers = {
-        f"{name}.csv": partial(write_table, table=table, workers=analysis.context.workers)
-        for name, table in tables(analysis).items()
+        f"{name}.csv": partial(write_table, table=table, workers=results.context.workers)
+        for name, table in results.tables.items()
     }
-    export(history, analysis, {**writers, "recipe.toml": partial(write_recipe, recipe=analysis.recipe)})
+    export(history, results, {**writers, "recipe.toml": partial(write_recipe, recipe=results.recipe)})
 
 
-def export(history: History, analysis: Analysis, writers: Mapping[str, Callable[[Path], object]]) -> None:
-    """Write files of `folders.EXPORTS` to the study's folder, and keep the outdated notice true."""
+def export(history: History, results: Results, writers: Mapping[str, Callable[[Path], object]]) -> None:
+    """Write files of `folders.exported_files` to the study's folder, and keep the outdated notice true."""
     folder = history.store.path.parent
     history.acquire()
     with history.exporting:
-        if analysis.revision != history.current()[1]:
+        if results.revision != history.current()[1]:
             return  # an edit came first, and these may be older than the files that are there
         try:
             thread_map(
-                lambda name: _write_sparing_changes(folder / name, writers[name], analysis.context.cache),
+                lambda name: _write_sparing_changes(folder / name, writers[name], results.context.cache),
                 list(writers)[::-1],  # the largest come last, and should start first
-                analysis.context.workers,
+                results.context.workers,
             )
         finally:
             with history.guard:
-                if analysis.revision != history.current()[1]:
+                if results.revision != history.current()[1]:
                     folders.mark_outdated(folder)
         with history.guard:
-            if analysis.revision == history.current()[1]:
+            if results.revision == history.current()[1]:
                 folders.clear_outdated(folder, writers)
 
 

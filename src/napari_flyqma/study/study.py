@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -24,18 +24,18 @@ from napari_flyqma.study.edits import disc_edits, genotype_edits, link_edits, nu
 from napari_flyqma.study.inputs.plan import with_imported_roles
 from napari_flyqma.study.inputs.sources import Source, find_sources, joined_source
 from napari_flyqma.study.recipe import Recipe
-from napari_flyqma.study.results.analysis import Analysis
-from napari_flyqma.study.results.lineages import Lineages, lineages_of
-from napari_flyqma.study.results.notes import list_discs, study_notes
-from napari_flyqma.study.results.tracks import Movie
+from napari_flyqma.study.results.base import Results
+from napari_flyqma.study.results.mosaic import MosaicResults
+from napari_flyqma.study.results.movies import Movie, MovieResults
 from napari_flyqma.study.storage import folders
 from napari_flyqma.study.storage.cache import Cache
 from napari_flyqma.study.storage.files import Files
 from napari_flyqma.study.storage.history import Draft, History
-from napari_flyqma.study.storage.links import is_tracking
 from napari_flyqma.study.storage.store import Edit, Store
 
 Location = str | PathLike[str]
+AnyResults = MosaicResults | MovieResults
+Kind = TypeVar("Kind", MosaicResults, MovieResults)
 
 
 class Study:
@@ -53,7 +53,7 @@ class Study:
         self.history = History(Store(entry), self.changed.emit)
         self._cache = Cache(self.folder / folders.CACHE)
         self._files = Files(self.history.store, self._cache)
-        self._latest: Analysis | None = None
+        self._latest: AnyResults | None = None
 
     @classmethod
     def open(cls, path: Location) -> Self:
@@ -91,7 +91,7 @@ class Study:
         workers: int = 1,
         segment_new: bool = True,
         interactive: bool = False,
-    ) -> Analysis:
+    ) -> AnyResults:
         """Return the results of the study as it stands. This is quick: nothing is computed yet."""
         state, revision = self.history.current()
         context = Context(
@@ -104,10 +104,11 @@ class Study:
             workers,
             interactive,
         )
-        return Analysis(context, revision, segment_new=segment_new)
+        kind = MovieResults if context.has_movies else MosaicResults
+        return kind(context, revision, segment_new=segment_new)
 
     @property
-    def analysis(self) -> Analysis:
+    def results(self) -> AnyResults:
         """The current snapshot."""
         if not self._latest or self._latest.context.state is not self.history.current()[0]:
             self._latest = self.snapshot()
@@ -119,7 +120,7 @@ class Study:
 
     @property
     def recipe(self) -> Recipe:
-        return self.analysis.recipe
+        return self.results.recipe
 
     @property
     def cells(self) -> pd.DataFrame:
@@ -154,17 +155,17 @@ class Study:
     @property
     def discs(self) -> pd.DataFrame:
         """A row an image, as in `discs.csv`."""
-        return list_discs(self.analysis)
+        return self._as(MosaicResults).images_table
 
     @property
     def notes(self) -> list[str]:
         """What a reader of the numbers should know."""
-        return self.lineages.notes if is_tracking(self.analysis.context) else study_notes(self.analysis)
+        return [str(note) for note in self.results.notes]
 
     @property
-    def lineages(self) -> Lineages:
+    def lineages(self) -> MovieResults:
         """The results of its discs as movies: `kinship`, `rates`, `growth`, `trend` and more."""
-        return lineages_of(self.analysis)
+        return self._as(MovieResults)
 
     @property
     def detections(self) -> pd.DataFrame:
@@ -178,14 +179,14 @@ class Study:
 
     def disc(self, name: str | None = None) -> Disc:
         """Return a disc as it stands. The name may be left out if there is only one."""
-        discs = self.analysis.discs
+        discs = self.results.discs
         if name is None and len(discs) != 1:
             raise InputError(f"Say which disc: {', '.join(discs) or 'the study has none'}.")
-        return self.analysis.disc(next(iter(discs)) if name is None else name)
+        return self.results.disc(next(iter(discs)) if name is None else name)
 
-    def export(self, analysis: Analysis | None = None) -> None:
+    def export(self, results: Results | None = None) -> None:
         """Write the tables and the recipe to the study's folder."""
-        exports.export_tables(self.history, analysis or self.analysis)
+        exports.export_tables(self.history, results or self.results)
 
     # History
 
@@ -208,18 +209,18 @@ class Study:
     def set_genotype(self, rows: Hashable | Iterable[Hashable], genotype: int | None) -> None:
         """Label cells, given as index labels of `cells`. None gives them back their automatic label."""
         with self.edit("Label cells"):
-            for disc, cells in genotype_edits.find_rows(self.analysis, rows).items():
+            for disc, cells in genotype_edits.find_rows(self._as(MosaicResults), rows).items():
                 self.label_cells(cells, genotype, disc=disc)
 
     def set_excluded(self, rows: Hashable | Iterable[Hashable], excluded: bool = True) -> None:
         """Leave cells, given as index labels of `cells`, out of clones and comparisons, or put them back."""
         with self.edit("Exclude cells"):
-            for disc, cells in genotype_edits.find_rows(self.analysis, rows).items():
+            for disc, cells in genotype_edits.find_rows(self._as(MosaicResults), rows).items():
                 self.exclude_cells(cells, excluded, disc=disc)
 
     def label_cells(self, cells: Sequence[Cell], genotype: int | None, *, disc: str | None = None) -> None:
         """Label nuclei of one disc, given as (t, label)."""
-        genotype = genotype_edits.check_genotype(genotype, self.analysis.scheme)
+        genotype = genotype_edits.check_genotype(genotype, self.results.scheme)
         with self._editing("Label cells", disc) as (draft, target):
             genotype_edits.mark_cells(draft, target, cells, self.revision, genotype=genotype)
 
@@ -339,7 +340,7 @@ class Study:
         """
         self._files.read_ahead((path for source in sources for path in source.paths), workers)
         records = [source.record(self._files) for source in sources]
-        with self.history.edit("Add discs", undoable=bool(self.analysis.discs)) as draft:
+        with self.history.edit("Add discs", undoable=bool(self.results.discs)) as draft:
             self.set_recipe(recipe or self.recipe)
             return disc_edits.add_discs(draft, self.snapshot, sources, records)
 
@@ -367,17 +368,22 @@ class Study:
         """Replace the recipe, or change some of its settings by their option names, for all discs."""
         with self.edit("Change settings") as draft:
             disc_edits.set_recipe(
-                draft, self.analysis.context, (recipe or self.recipe).with_options(**options)
+                draft, self.results.context, (recipe or self.recipe).with_options(**options)
             )
 
-    def _checked(self) -> Analysis:
-        analysis = self.analysis
+    def _as(self, kind: type[Kind]) -> Kind:
+        """Return the current results, with the discs taken as mosaics or as movies whichever they are."""
+        results = self.results
+        return results if isinstance(results, kind) else kind(results.context, results.revision)
+
+    def _checked(self) -> MosaicResults:
+        results = self._as(MosaicResults)
         for problem in (
-            *filter(None, (disc.problem for disc in analysis.included)),
-            *analysis.failures.values(),
+            *filter(None, (disc.problem for disc in results.included)),
+            *results.failures.values(),
         ):
             warnings.warn(problem, stacklevel=3)
-        return analysis
+        return results
 
     def _select(self, title: str, disc: str | None, **changes: Any) -> None:
         with self._editing(title, disc) as (draft, target):

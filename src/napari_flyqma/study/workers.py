@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from multiprocessing import resource_tracker
 from typing import Any, TypeVar
 
-from napari_flyqma.model.blas import reproducibly
 from napari_flyqma.model.errors import FlyqmaError
+from napari_flyqma.model.parallel import with_one_blas_thread
 from napari_flyqma.model.processes import collect_less_often
 
 Tag = TypeVar("Tag")
@@ -44,7 +44,7 @@ class Pool:
         try:
             while True:
                 while len(running) < _CALLS_A_WORKER * self.width() and (item := next(remaining, None)):
-                    running[self.executor.submit(reproducibly, item[1])] = item[0]
+                    running[self.executor.submit(with_one_blas_thread, item[1])] = item[0]
                 if not running:
                     return
                 for future in wait(running, 0.25, FIRST_COMPLETED).done:

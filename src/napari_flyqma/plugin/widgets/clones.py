@@ -11,7 +11,7 @@ from napari_flyqma.plugin.widgets.parts import Choice, Text, paragraphs, table
 from napari_flyqma.plugin.widgets.plot import Plots, drawing
 from napari_flyqma.plugin.workbench import Workbench
 from napari_flyqma.report.wording import describe_conditions, percent, ratio
-from napari_flyqma.study.results.analysis import Analysis
+from napari_flyqma.study.results.mosaic import MosaicResults
 from napari_flyqma.study.viewing.curation import as_cells
 
 _MOST_LISTED = 50
@@ -30,7 +30,7 @@ class ClonesPanel(Panel):
         self.measures = Text("Click a clone to see it and its measures.")
         self.listed = self.fold("Each clone", self.list, self.measures)
         self._clones: list[dict[str, Any]] = []
-        self._shown: Analysis | None = None
+        self._shown: MosaicResults | None = None
 
     def refresh(self) -> None:
         analysis, disc = self.session.analysis, self.session.disc
@@ -93,13 +93,13 @@ class ClonesPanel(Panel):
         # A disc of several images numbers its clones and frames on through them.
         joined = next(replicate.cells for replicate in analysis.replicates if replicate.name == clone["disc"])
         chosen = (joined.loc[joined["image"] == disc.name, "clone"] == clone["clone"]).to_numpy()
-        cells = as_cells(analysis.results(disc.name).cells[chosen])
+        cells = as_cells(analysis.image(disc.name).cells[chosen])
         self.session.select(cells)
         if cells:
             self.bench.views.centre_on(cells[len(cells) // 2], zoom=False)
 
 
-def _summarise(analysis: Analysis) -> str:
+def _summarise(analysis: MosaicResults) -> str:
     conditions, lines = analysis.conditions_by_disc, []
     sizes = analysis.clones.groupby([analysis.clones["disc"].map(conditions), "genotype"])["cells"].median()
     groups = analysis.coverage.groupby([analysis.coverage["disc"].map(conditions), "genotype"], sort=False)

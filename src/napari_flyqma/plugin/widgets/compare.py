@@ -13,7 +13,7 @@ from napari_flyqma.plugin.widgets.plot import Draw, Plots, drawing
 from napari_flyqma.plugin.widgets.result import filter_counts, fold_changes, further_tests
 from napari_flyqma.plugin.workbench import Workbench
 from napari_flyqma.report.wording import describe_conditions
-from napari_flyqma.study.results.analysis import Analysis
+from napari_flyqma.study.results.mosaic import MosaicResults
 
 _GATE, _POSITIVE = "Cell type gate", "Yes-or-no threshold"
 _THRESHOLDS = {_GATE: "gate_threshold", _POSITIVE: "positive_above"}
@@ -66,7 +66,7 @@ class ComparePanel(Panel):
         self._click_hint.setVisible(self.plots.canvas.is_traceable)
         self.plots.offer((analysis, reporter, condition), plots)
 
-    def _plots(self, analysis: Analysis, reporter: str, condition: str) -> dict[str, Draw]:
+    def _plots(self, analysis: MosaicResults, reporter: str, condition: str) -> dict[str, Draw]:
         draw, results = drawing("comparison"), self.session.results
         shared = (analysis.compared, reporter, analysis.scheme)
         plots = {
@@ -89,7 +89,9 @@ class ComparePanel(Panel):
                 )
         return plots
 
-    def _threshold(self, analysis: Analysis, channel: str, levels: Floats, stated: float | None) -> float:
+    def _threshold(
+        self, analysis: MosaicResults, channel: str, levels: Floats, stated: float | None
+    ) -> float:
         """Return the threshold that the comparison used in the disc on show."""
         assert self.session.disc
         record, used = self.session.disc.record, analysis.compared.thresholds

@@ -11,6 +11,7 @@ from napari_flyqma.plugin.widgets.plot import Plots, drawing
 from napari_flyqma.plugin.workbench import Workbench
 from napari_flyqma.plugin.worker import Job
 from napari_flyqma.report.wording import describe_interval
+from napari_flyqma.study import pipeline
 from napari_flyqma.study.discs.image_disc import ImageDisc
 from napari_flyqma.study.inputs.sources import find_sources
 from napari_flyqma.study.study import Study
@@ -72,7 +73,7 @@ class CorrectPanel(Panel):
         }
         after = plots.draw_before_after(results.cells, reporter, session.scheme)
         self.plots.offer(
-            (results.key, results.disc.survey_key, reporter, session.scheme),
+            (results.key, pipeline.background.key(results.disc), reporter, session.scheme),
             {**fits, "Before and after": after},
         )
 
@@ -95,9 +96,9 @@ class CorrectPanel(Panel):
             def add(study: Study, _: Job) -> list[str]:
                 found = find_sources([path], study.folder, study.recipe.images.axes)
                 study.add_sources([source.with_fields(control=True) for source in found.sources[:1]])
-                for disc in study.analysis.discs.values():
+                for disc in study.results.discs.values():
                     if disc.record.control:
-                        study.analysis.read(disc)
+                        study.results.compute(pipeline.background, disc)
                 return found.failures
 
             self.session.run("Reading the control", add, self.session.finish_adding)

@@ -13,7 +13,7 @@ from napari_flyqma.plugin.widgets.plot import Plots, drawing
 from napari_flyqma.plugin.widgets.tools import Tools
 from napari_flyqma.plugin.workbench import Workbench
 from napari_flyqma.report.wording import percent
-from napari_flyqma.study.results.disc_results import DiscResults
+from napari_flyqma.study.results.mosaic import ImageResults
 from napari_flyqma.study.viewing.curation import as_cells, inside_outline
 
 # A click on the plot picks the nearest cell within this many pixels.
@@ -136,7 +136,7 @@ class CuratePanel(Panel):
         )
         return paragraphs([f"{agreement} {unjudged}"]) + table(header, lines)
 
-    def _plot(self, results: DiscResults) -> None:
+    def _plot(self, results: ImageResults) -> None:
         cells, roles, scheme = results.cells, results.disc.roles, self.session.scheme
         names = [
             *map(columns.corrected, roles.reporter),

@@ -6,14 +6,14 @@ from typing import Any
 from napari_flyqma.model.schemes import Scheme
 from napari_flyqma.plugin.widgets.parts import paragraphs, table
 from napari_flyqma.report import wording
-from napari_flyqma.study.results.analysis import Analysis
+from napari_flyqma.study.results.mosaic import MosaicResults
 
 _FILTERS_FROM = "cells"
 # The dock sets the age by the kind of tissue.
 _NO_AGE = ("set age to none", "say so in Channels, under Tissue")
 
 
-def fold_changes(analysis: Analysis, *, brief: bool = True) -> str:
+def fold_changes(analysis: MosaicResults, *, brief: bool = True) -> str:
     """Write a table for each reporter and condition, with why any number is missing or in doubt."""
     scheme, parts = analysis.scheme, []
     for (reporter, condition), rows in analysis.comparison.groupby(["reporter", "condition"], sort=False):
@@ -42,7 +42,7 @@ def fold_changes(analysis: Analysis, *, brief: bool = True) -> str:
     return "".join(parts) or paragraphs(["There is only one genotype, so there is nothing to compare."])
 
 
-def further_tests(analysis: Analysis, reporter: str) -> str:
+def further_tests(analysis: MosaicResults, reporter: str) -> str:
     """Write each pair's fold change before correction, its adjusted p, and the paper's pooled test."""
     rows = [row for row in analysis.comparison.to_dict("records") if row["reporter"] == reporter]
     scheme = analysis.scheme
@@ -61,7 +61,7 @@ def further_tests(analysis: Analysis, reporter: str) -> str:
     return table(["", "uncorrected", "adjusted p", "pooled p"], lines) + paragraphs([caution])
 
 
-def filter_counts(analysis: Analysis, reporter: str) -> str:
+def filter_counts(analysis: MosaicResults, reporter: str) -> str:
     """Write how many cells of each genotype each filter took."""
     filters = analysis.compared.filters
     counts = (

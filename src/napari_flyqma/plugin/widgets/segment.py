@@ -198,4 +198,8 @@ def _describe(disc: ImageDisc) -> list[str]:
     across = f", about {record.diameter:.0f} pixels across" if record.diameter else ""
     depth = ", followed in 3D" if record.volumetric else f" in {planes} planes" * (planes > 1)
     lost = f"{disc.lost_marks} of your labels found no nucleus. They are kept." if disc.lost_marks else ""
-    return [f"{len(disc.measured):,} nuclei{depth}{across}.", lost, *disc.notes]
+    return [
+        f"{len(disc.measured):,} nuclei{depth}{across}.",
+        lost,
+        *(note.text for note in disc.notes if note.code not in ("input", "file-missing")),
+    ]

@@ -95,9 +95,9 @@ class TrackPanel(Panel):
         waiting = UPDATING if session.worker.is_busy("tracks") else "Press Track."
         if linker.lineages:
             texts = [
-                *summarise(linker.lineages, session.scheme),
+                *summarise(linker.lineages),
                 *linker.lineages.failures.values(),
-                *linker.lineages.notes,
+                *map(str, linker.lineages.notes),
             ]
             self.summary.say(paragraphs(texts), markup=True)
         else:

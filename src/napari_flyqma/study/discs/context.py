@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from napari_flyqma.annotation import AnnotationModel
 from napari_flyqma.model.progress import Progress
 from napari_flyqma.model.roles import Roles
 from napari_flyqma.study.discs.channels import shared_roles
 from napari_flyqma.study.once import once
 from napari_flyqma.study.recipe import Recipe
-from napari_flyqma.study.storage.cache import Cache, Job, Value
+from napari_flyqma.study.storage.cache import Cache
 from napari_flyqma.study.storage.files import Files
+from napari_flyqma.study.storage.links import MOVIES
 from napari_flyqma.study.storage.records import DiscRecord, RunRecord, parsed
 from napari_flyqma.study.storage.store import State, Store
 
@@ -52,5 +54,13 @@ class Context:
         """The threads that one disc may use in a step that all discs take side by side."""
         return max(1, self.workers // len(self.records))
 
-    def run(self, job: Job[Value]) -> Value:
-        return self.cache.get(job.slot, lambda: job.call(self.progress)())
+    @property
+    def has_movies(self) -> bool:
+        """Whether the study's discs are movies, and so its tables those of lineages."""
+        return any(key in self.records for key in self.state.section(MOVIES))
+
+    @property
+    def annotation_model(self) -> AnnotationModel | None:
+        """The fitted model that the user applies to every disc."""
+        text = self.state.section("recipe").get("model")
+        return parsed(AnnotationModel, text) if text else None

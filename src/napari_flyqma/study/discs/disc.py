@@ -1,8 +1,7 @@
 """One disc of a study at one moment: its nuclei, their levels and what the user said of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal, TypeAlias
@@ -13,12 +12,16 @@ import pandas as pd
 from napari_flyqma.bleedthrough import Survey
 from napari_flyqma.model.arrays import Floats, Integers
 from napari_flyqma.model.errors import InputError
+from napari_flyqma.model.notes import Note
 from napari_flyqma.model.regions import Selection
 from napari_flyqma.model.roles import Roles
+from napari_flyqma.model.schemes import Scheme
+from napari_flyqma.study import pipeline
 from napari_flyqma.study.discs.channels import match_channels, spell_channels
 from napari_flyqma.study.discs.context import Context
 from napari_flyqma.study.once import once
 from napari_flyqma.study.recipe import Recipe
+from napari_flyqma.study.steps import Unit
 from napari_flyqma.study.storage.cache import Slot, table_from_bytes
 from napari_flyqma.study.storage.labels import StoredLabels
 from napari_flyqma.study.storage.records import Mark, parsed
@@ -40,14 +43,13 @@ class Grid:
         return places
 
 
-class Disc(ABC):
+class Disc(Unit, ABC):
     """Everything is computed when first asked for, and none of it follows later edits."""
 
     def __init__(self, context: Context, disc_id: str) -> None:
-        self.context = context
-        self.id = disc_id
         self.record = context.records[disc_id]
         self.name = self.record.name
+        super().__init__(context, disc_id, self.name)
 
     @property
     @abstractmethod
@@ -70,22 +72,8 @@ class Disc(ABC):
 
     @property
     @abstractmethod
-    def measured_key(self) -> str:
-        """A name that differs if `measured` does."""
-
-    @property
-    @abstractmethod
-    def survey(self) -> Survey | None:
-        """What the background says of bleedthrough; None with no image."""
-
-    @property
-    @abstractmethod
-    def survey_key(self) -> str:
-        """A name that differs if `survey` does."""
-
-    @property
-    @abstractmethod
-    def notes(self) -> tuple[str, ...]: ...
+    def labels_key(self) -> str:
+        """A name that differs if its nuclei, or what lies in them, do."""
 
     @property
     @abstractmethod
@@ -130,6 +118,26 @@ class Disc(ABC):
         """The study's recipe, with channels spelled as in `channels`."""
         return self._matched[2]
 
+    @property
+    def scheme(self) -> Scheme:
+        return self.recipe.scheme(self.roles.marker)
+
+    @property
+    def measured_key(self) -> str:
+        """A name that differs if `measured` does."""
+        return pipeline.measured.key(self)
+
+    @property
+    def survey(self) -> Survey | None:
+        """What the background says of bleedthrough; None with no image."""
+        return pipeline.background(self)
+
+    @property
+    def notes(self) -> list[Note]:
+        """What the user should know of its files and nuclei."""
+        problem = [Note("file-missing", self.problem)] if self.problem else []
+        return problem + [Note("input", text) for text in self.record.notes]
+
     @once
     def selection(self) -> Selection:
         return parsed(Selection, self.context.state.section("selections").get(self.id, "{}"))
@@ -153,6 +161,11 @@ class Disc(ABC):
         return {cell: mark for cell, mark in self.marks.values() if cell[1]}
 
     @property
+    def evidence(self) -> list[tuple[Cell, int | None]]:
+        """The manual genotypes that the user handed to the annotator."""
+        return sorted((cell, mark.genotype) for cell, mark in self.marked.items() if mark.given)
+
+    @property
     def lost_marks(self) -> int:
         """How many marks lie in no nucleus. They hold again if one comes to lie there."""
         return sum(not label for (_, label), _ in self.marks.values())
@@ -171,16 +184,6 @@ class Disc(ABC):
         )
         rows: Integers = index.get_indexer(_codes(cells))
         return rows
-
-    @contextmanager
-    def named_errors(self) -> Iterator[None]:
-        """Put the disc's name in front of any error that lacks it."""
-        try:
-            yield
-        except InputError as error:
-            if self.name in str(error):
-                raise
-            raise InputError(f"{self.name}: {error}") from error
 
     @once
     def _matched(self) -> tuple[list[str], Roles, Recipe]:

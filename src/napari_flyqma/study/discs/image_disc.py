@@ -7,17 +7,18 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from napari_flyqma.bleedthrough import Survey, survey
 from napari_flyqma.io.images import read_image
 from napari_flyqma.model.errors import InputError
+from napari_flyqma.model.notes import Note
 from napari_flyqma.model.progress import Progress
 from napari_flyqma.model.stack import Stack
 from napari_flyqma.segmentation import SegmentationSettings
+from napari_flyqma.study import pipeline
 from napari_flyqma.study.discs.channels import require_nuclear
 from napari_flyqma.study.discs.disc import Cell, Disc, Grid
-from napari_flyqma.study.discs.pixels import FoundNuclei, Pixels, Reading
+from napari_flyqma.study.discs.pixels import FoundNuclei, Pixels, Reading, SegmentedImage
 from napari_flyqma.study.once import once
-from napari_flyqma.study.results.summaries import stack_tables
+from napari_flyqma.study.steps import Pipeline
 from napari_flyqma.study.storage import folders
 from napari_flyqma.study.storage.cache import Slot
 from napari_flyqma.study.storage.labels import StoredLabels
@@ -26,7 +27,7 @@ from napari_flyqma.study.storage.store import digest
 
 
 class ImageDisc(Disc):
-    """Its nuclei are stored; their levels and the background's survey are cached."""
+    """Its nuclei are stored, and what is measured of them is cached."""
 
     @property
     def grid(self) -> Grid:
@@ -69,7 +70,10 @@ class ImageDisc(Disc):
     @once
     def nuclei(self) -> tuple[str, NucleiRecord]:
         """The name and record of the segmentation that the recipe calls for."""
-        return self.segment(self.context.progress)
+        pipeline.labels(self)
+        stored = self._stored()
+        assert stored
+        return stored
 
     @once
     def labels(self) -> StoredLabels:
@@ -83,41 +87,32 @@ class ImageDisc(Disc):
         return self.context.cache.get(Slot(f"{self.id}/labels", digest(name, sorted(edits.items()))), edited)
 
     @once
-    def measured_key(self) -> str:
+    def labels_key(self) -> str:
         return digest(self._measuring, self.labels.keys)
+
+    @property
+    def segmented(self) -> SegmentedImage:
+        earlier = self.context.cache.find(self._last_measured)
+        return SegmentedImage(self.pixels, self.labels, self.nuclei[1].volumetric, earlier)
 
     @once
     def measured(self) -> pd.DataFrame:
-        def gather() -> pd.DataFrame:
-            cells = stack_tables([self._frame(t).assign(t=t) for t in range(self.record.shape[0])])
-            return cells[["t", *cells.columns.drop("t")]]
-
-        return self.context.cache.get(Slot(f"{self.id}/measured", self.measured_key), gather)
-
-    @once
-    def survey(self) -> Survey:
-        return self.context.cache.get(
-            self._survey_slot(self.labels),
-            lambda: survey(self.pixels.read_background(self.labels, self.context.progress)),
-        )
+        cells = pipeline.measured(self)
+        self.context.cache.put(self._last_measured, (self.labels, cells))
+        return cells
 
     @property
-    def survey_key(self) -> str:
-        return self._survey_slot(self.labels).key
-
-    @property
-    def notes(self) -> tuple[str, ...]:
+    def notes(self) -> list[Note]:
         name, record = self.nuclei
-        notes = list(record.notes)
-        if (frames := self.record.shape[0]) > 1:
-            notes.append(f"The file's {frames} time points are taken as further planes of one disc.")
+        notes = [*super().notes, *(Note("nuclei", text) for text in record.notes)]
         others = [other for other in self.context.store.nuclei(self.id) if other != name]
         if any(self.context.state.section(f"strips/{self.id}/{other}") for other in others):
-            notes.append(
+            text = (
                 "Outlines that were edited by hand belong to an earlier segmentation. "
                 "They come back with its settings."
             )
-        return tuple(notes)
+            notes.append(Note("earlier-outlines", text))
+        return notes
 
     def anchors(self, cells: pd.DataFrame) -> list[str]:
         centres = cells[["t", "z", "y", "x"]].to_numpy(float)
@@ -133,28 +128,13 @@ class ImageDisc(Disc):
         t, z, y, x = np.array([anchor.split("/") for anchor in anchors], int).reshape(-1, 4).T
         return list(zip(t.tolist(), self.labels.at((t, z, y, x)).tolist(), strict=True))
 
-    def segment(self, progress: Progress) -> tuple[str, NucleiRecord]:
-        """Return `nuclei`, reading the image first if they are not stored."""
-        if stored := self._stored():
-            return stored
-        with self.named_errors():
-            self.absorb(self.reading()(progress))
-        stored = self._stored()
-        assert stored
-        return stored
-
-    def reading(self) -> partial[Reading]:
-        """Return the call, for any worker, that segments, measures and surveys it."""
+    def read_pixels(self, steps: Pipeline, progress: Progress) -> partial[Reading]:
+        """Return the call, for any worker, that segments it and takes those of `steps` that read pixels."""
         mask = self.context.files.find(self.record.mask) if self.record.mask else None
-        return partial(self.pixels.read_all, self._source, mask)
-
-    def absorb(self, reading: Reading) -> None:
-        """Keep what `reading` gave."""
-        self.keep(reading.nuclei)
-        labels = StoredLabels(self.record.shape, reading.nuclei.record.strips, self.context.read_blob)
-        for t, cells in enumerate(reading.frames):
-            self.context.cache.put(self._frame_slot(labels, t, reading.nuclei.record.volumetric), cells)
-        self.context.cache.put(self._survey_slot(labels), reading.survey)
+        further = [step for step in steps if step.per == "pixels" and step is not pipeline.labels]
+        return partial(
+            self.pixels.read_all, self._source, mask, further, progress, workers=self.context.workers
+        )
 
     def keep(self, nuclei: FoundNuclei) -> str:
         """Store a segmentation, and return its name."""
@@ -193,25 +173,9 @@ class ImageDisc(Disc):
 
     @property
     def _measuring(self) -> tuple[object, ...]:
-        return self._content, self.channels, self.record.pixel_size, self.recipe.measurement
+        return self._content, self.channels, self.record.pixel_size, self.nuclei[1].volumetric
 
-    def _frame_slot(self, labels: StoredLabels, t: int, volumetric: bool) -> Slot[pd.DataFrame]:
-        return Slot(f"{self.id}/frame/{t}", digest(self._measuring, volumetric, labels.keys[t]), pd.DataFrame)
-
-    def _survey_slot(self, labels: StoredLabels) -> Slot[Survey]:
-        key = digest(self._content, self.channels, self.roles, self.recipe.bleedthrough, labels.keys)
-        return Slot(f"{self.id}/survey", key, Survey)
-
-    def _frame(self, t: int) -> pd.DataFrame:
-        """Measure one frame or, after an edit, only the nuclei in it that differ from the last time."""
-        cache, (name, record) = self.context.cache, self.nuclei
-        last = Slot[tuple[StoredLabels, pd.DataFrame]](f"{self.id}/last/{t}", digest(self._measuring, name))
-
-        def measure() -> pd.DataFrame:
-            if earlier := cache.find(last):
-                return self.pixels.remeasure(earlier[1], earlier[0], self.labels, t, record.volumetric)
-            return self.pixels.measure(self.labels, t, record.volumetric, self.context.progress)
-
-        cells = cache.get(self._frame_slot(self.labels, t, record.volumetric), measure)
-        cache.put(last, (self.labels, cells))
-        return cells
+    @property
+    def _last_measured(self) -> Slot[tuple[StoredLabels, pd.DataFrame]]:
+        """The labels and cells before an edit, which spare measuring the nuclei that it left alone."""
+        return Slot(f"{self.id}/last", digest(self._measuring, self.nuclei[0], pipeline.measured.uses(self)))

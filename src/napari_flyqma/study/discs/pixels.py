@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,13 +14,14 @@ from napari_flyqma import bleedthrough, measurement, segmentation
 from napari_flyqma.io.masks import fit_mask, read_mask
 from napari_flyqma.model import limits
 from napari_flyqma.model.arrays import Integers, LazyArray, load
-from napari_flyqma.model.blas import reproducibly
-from napari_flyqma.model.parallel import Result, side_by_side, thread_results
+from napari_flyqma.model.parallel import Result, thread_results
 from napari_flyqma.model.progress import Progress, one_of, silent, within
 from napari_flyqma.model.roles import Roles
 from napari_flyqma.model.stack import Stack
 from napari_flyqma.study.discs.channels import require_nuclear
 from napari_flyqma.study.recipe import Recipe
+from napari_flyqma.study.results.tables import stack_tables
+from napari_flyqma.study.steps import Pipeline, Step
 from napari_flyqma.study.storage.labels import FramePlanes, StoredLabels, Voxels, encode_frame
 from napari_flyqma.study.storage.records import NucleiRecord, NucleiSource, Strip
 
@@ -34,11 +35,10 @@ class FoundNuclei(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """All that is taken from a new disc's pixels."""
+    """A new image's nuclei, and the result of each further step that reads its pixels."""
 
     nuclei: FoundNuclei
-    frames: list[pd.DataFrame]
-    survey: bleedthrough.Survey
+    further: list[tuple[Step[Any, Any], Any]]
 
 
 @dataclass(frozen=True)
@@ -57,25 +57,18 @@ class Pixels:
     def channels(self, t: int) -> Mapping[str, LazyArray]:
         return {name: self.stack.data[t, index] for index, name in enumerate(self.stack.channels)}
 
-    def read_all(self, source: NucleiSource, mask: Path | None, progress: Progress = silent) -> Reading:
-        """Segment, measure and survey the background."""
-        data = load(self.stack.data, self.workers) if self.is_small else self.stack.data
-        pixels = replace(self, stack=replace(self.stack, data=data))
-
-        def read() -> Reading:
-            nuclei = pixels.find_nuclei(source, mask, within(progress, 0, 0.65))
-            labels = self.stored(nuclei)
-            background = pixels.read_background(labels, within(progress, 0.65, 0.85))
-            tables = pixels._each_frame(
-                lambda own, t, report: own.measure(labels, t, nuclei.record.volumetric, report),
-                within(progress, 0.85, 1),
-                "Measuring",
-            )
-            # The fit needs one core, and measuring fills the others meanwhile.
-            survey = partial(bleedthrough.survey, background)
-            return Reading(nuclei, *side_by_side(lambda: list(tables), survey, self.workers))
-
-        return reproducibly(read)
+    def read_all(
+        self, source: NucleiSource, mask: Path | None, steps: Pipeline, progress: Progress, *, workers: int
+    ) -> Reading:
+        """Find the nuclei, and take some further steps while the pixels are at hand."""
+        data = load(self.stack.data, workers) if self.is_small else self.stack.data
+        pixels = replace(self, stack=replace(self.stack, data=data), workers=workers)
+        nuclei = pixels.find_nuclei(source, mask, within(progress, 0, 0.65))
+        image = SegmentedImage(pixels, self.stored(nuclei), nuclei.record.volumetric)
+        shares = [one_of(within(progress, 0.65, 1), index, len(steps)) for index in range(len(steps))]
+        return Reading(
+            nuclei, [(step, step.function(image, share)) for step, share in zip(steps, shares, strict=True)]
+        )
 
     def stored(self, nuclei: FoundNuclei) -> StoredLabels:
         frames, _, planes, height, width = self.stack.data.shape
@@ -103,54 +96,7 @@ class Pixels:
             source, lambda t, settings, *_: segmentation.adopt_mask(mask[t], settings), progress
         )
 
-    def measure(self, labels: StoredLabels, t: int, volumetric: bool, progress: Progress) -> pd.DataFrame:
-        cells = measurement.measure(
-            FramePlanes(labels, t),
-            self.channels(t),
-            **self._measuring(volumetric),
-            workers=self.workers,
-            progress=progress,
-        )
-        limits.refuse_past(len(cells), limits.CELLS, "nuclei", self.stack.name)
-        return cells
-
-    def remeasure(
-        self, cells: pd.DataFrame, earlier: StoredLabels, labels: StoredLabels, t: int, volumetric: bool
-    ) -> pd.DataFrame:
-        """Bring one frame's cells, measured on `earlier`, up to date with `labels`."""
-        changes = [change for change in labels.differences(earlier) if change[0][0][0] == t]
-        if not changes:
-            return cells
-        voxels: Voxels = tuple(np.concatenate([change[0] for change in changes], axis=1))
-        touched = np.unique(np.concatenate([values for change in changes for values in change[1:]]))
-        return measurement.remeasure(
-            cells,
-            labels.frame(t),
-            self.channels(t),
-            changed=tuple(slice(int(index.min()), int(index.max()) + 1) for index in voxels[1:]),
-            touched=touched[touched > 0],
-            **self._measuring(volumetric),
-        )
-
-    def read_background(self, labels: StoredLabels, progress: Progress) -> bleedthrough.Readings:
-        return bleedthrough.read_planes(
-            _Frames(labels, self),
-            self.roles,
-            self.recipe.bleedthrough,
-            saturation=self.stack.saturation,
-            workers=self.workers,
-            progress=progress,
-        )
-
-    def _measuring(self, volumetric: bool) -> dict[str, Any]:
-        return {
-            "volumetric": volumetric,
-            "settings": self.recipe.measurement,
-            "pixel_size": self.stack.pixel_size,
-            "saturation": self.stack.saturation,
-        }
-
-    def _each_frame(
+    def each_frame(
         self, step: Callable[["Pixels", int, Progress], Result], progress: Progress, task: str
     ) -> Iterator[Result]:
         """Do a step for each frame. Threads share out a frame's planes, or the frames if these are flat."""
@@ -176,7 +122,7 @@ class Pixels:
             nuclei = find(t, settings, own.workers, report)
             return encode_frame(t, nuclei.labels, blobs, own.workers), nuclei
 
-        for found, nuclei in self._each_frame(encode, progress, "Finding nuclei"):
+        for found, nuclei in self.each_frame(encode, progress, "Finding nuclei"):
             strips |= found
             notes |= dict.fromkeys(nuclei.notes)
             diameters += [nuclei.diameter] if nuclei.diameter else []
@@ -190,6 +136,74 @@ class Pixels:
             strips=strips,
         )
         return FoundNuclei(record, blobs)
+
+
+@dataclass(frozen=True)
+class SegmentedImage:
+    """An image with its nuclei. `earlier` has the labels and cells from before the last edit."""
+
+    pixels: Pixels
+    labels: StoredLabels
+    volumetric: bool
+    earlier: tuple[StoredLabels, pd.DataFrame] | None = None
+
+    def measure(self, progress: Progress) -> pd.DataFrame:
+        """Measure every nucleus or, after an edit, only those that differ."""
+        if self.earlier:
+            frames = self._remeasure(*self.earlier)
+        else:
+            frames = list(self.pixels.each_frame(self._measure, progress, "Measuring"))
+        cells = stack_tables([frame.assign(t=t) for t, frame in enumerate(frames)])
+        return cells[["t", *cells.columns.drop("t")]]
+
+    def read_background(self, progress: Progress) -> bleedthrough.Readings:
+        pixels = self.pixels
+        return bleedthrough.read_planes(
+            _Frames(self.labels, pixels),
+            pixels.roles,
+            pixels.recipe.bleedthrough,
+            saturation=pixels.stack.saturation,
+            workers=pixels.workers,
+            progress=progress,
+        )
+
+    def _measure(self, pixels: Pixels, t: int, progress: Progress) -> pd.DataFrame:
+        cells = measurement.measure(
+            FramePlanes(self.labels, t),
+            pixels.channels(t),
+            **self._options,
+            workers=pixels.workers,
+            progress=progress,
+        )
+        limits.refuse_past(len(cells), limits.CELLS, "nuclei", pixels.stack.name)
+        return cells
+
+    def _remeasure(self, labels: StoredLabels, cells: pd.DataFrame) -> list[pd.DataFrame]:
+        starts = np.searchsorted(cells["t"], np.arange(labels.shape[0] + 1))
+        frames = [cells.iloc[a:b].drop(columns="t").reset_index(drop=True) for a, b in pairwise(starts)]
+        differences = list(self.labels.differences(labels))
+        for t in {int(change[0][0][0]) for change in differences}:
+            changes = [change for change in differences if change[0][0][0] == t]
+            voxels: Voxels = tuple(np.concatenate([change[0] for change in changes], axis=1))
+            touched = np.unique(np.concatenate([values for change in changes for values in change[1:]]))
+            frames[t] = measurement.remeasure(
+                frames[t],
+                self.labels.frame(t),
+                self.pixels.channels(t),
+                changed=tuple(slice(int(index.min()), int(index.max()) + 1) for index in voxels[1:]),
+                touched=touched[touched > 0],
+                **self._options,
+            )
+        return frames
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        return {
+            "volumetric": self.volumetric,
+            "settings": self.pixels.recipe.measurement,
+            "pixel_size": self.pixels.stack.pixel_size,
+            "saturation": self.pixels.stack.saturation,
+        }
 
 
 @dataclass(frozen=True)

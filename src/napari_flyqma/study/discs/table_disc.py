@@ -59,23 +59,11 @@ class TableDisc(Disc):
         return True
 
     @property
-    def survey(self) -> None:
-        return None
-
-    @property
-    def survey_key(self) -> str:
-        return ""
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        return ()
-
-    @property
     def problem(self) -> None:
         return None
 
-    @once
-    def measured_key(self) -> str:
+    @property
+    def labels_key(self) -> str:
         return f"{self.record.table}/{self.channels}"
 
     @once

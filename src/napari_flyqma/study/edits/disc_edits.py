@@ -19,7 +19,7 @@ from napari_flyqma.study.discs.pixels import Pixels
 from napari_flyqma.study.edits.genotype_edits import mark_cells
 from napari_flyqma.study.inputs.sources import Source, image_fields
 from napari_flyqma.study.recipe import Recipe
-from napari_flyqma.study.results.analysis import Analysis
+from napari_flyqma.study.results.base import Results
 from napari_flyqma.study.storage.cache import table_bytes
 from napari_flyqma.study.storage.files import FileRecord
 from napari_flyqma.study.storage.history import Draft
@@ -33,22 +33,22 @@ _REPLACED = (
 
 
 def add_discs(
-    draft: Draft, snapshot: Callable[[], Analysis], sources: Sequence[Source], records: Sequence[DiscRecord]
+    draft: Draft, snapshot: Callable[[], Results], sources: Sequence[Source], records: Sequence[DiscRecord]
 ) -> list[str]:
     """Add each source, or bring up to date the disc that it already is; return the discs' names."""
-    analysis = snapshot()
-    known = dict(analysis.context.records)
-    places = {_identity(analysis.context, record): key for key, record in known.items()}
-    moved = {_content(disc.record): disc.id for disc in analysis.discs.values() if disc.problem}
+    results = snapshot()
+    known = dict(results.context.records)
+    places = {_identity(results.context, record): key for key, record in known.items()}
+    moved = {_content(disc.record): disc.id for disc in results.discs.values() if disc.problem}
     ids, new = [], set()
     for source, record in zip(sources, records, strict=True):
         if source.table is not None:
             record = record.replace(table=_keep_table(draft, source.table))
-        identity = _identity(analysis.context, record)
+        identity = _identity(results.context, record)
         if key := places.get(identity) or moved.pop(_content(record), None):
             known[key] = _updated(known[key], record, source)
         else:
-            key = places[identity] = f"{analysis.revision}-{len(known)}"
+            key = places[identity] = f"{results.revision}-{len(known)}"
             known[key] = record.replace(name=_unused_name(record, [other.name for other in known.values()]))
             new.add(key)
         ids.append(key)

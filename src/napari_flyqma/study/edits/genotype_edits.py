@@ -8,7 +8,7 @@ import numpy as np
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.schemes import Scheme
 from napari_flyqma.study.discs.disc import Cell, Disc
-from napari_flyqma.study.results.analysis import Analysis
+from napari_flyqma.study.results.mosaic import MosaicResults
 from napari_flyqma.study.storage.history import Draft
 from napari_flyqma.study.storage.records import Mark
 
@@ -50,9 +50,9 @@ def check_genotype(genotype: object, scheme: Scheme) -> int | None:
     return scheme.genotypes.index(genotype)  # type: ignore[arg-type]
 
 
-def find_rows(analysis: Analysis, rows: Hashable | Iterable[Hashable]) -> dict[str, list[Cell]]:
+def find_rows(results: MosaicResults, rows: Hashable | Iterable[Hashable]) -> dict[str, list[Cell]]:
     """Turn index labels of the study's cell table, or a mask over it, into each disc's (t, label)."""
-    discs = [image.disc for replicate in analysis.replicates for image in replicate.images]
+    discs = [image.disc for image in results.images]
     starts = np.cumsum([0, *(len(disc.measured) for disc in discs)])
     wanted = np.array(list(rows) if isinstance(rows, Iterable) else [rows])
     if wanted.dtype == bool and len(wanted) == starts[-1]:

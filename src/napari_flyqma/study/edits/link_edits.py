@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from napari_flyqma.model.errors import InputError
-from napari_flyqma.study.results.tracks import Movie
+from napari_flyqma.study.results.movies import Movie
 from napari_flyqma.study.storage.history import Draft
 from napari_flyqma.study.storage.links import MOVIES, Link
 from napari_flyqma.tracking.numbering import NONE, parent_rows
@@ -62,7 +62,7 @@ def _anchors(movie: Movie, rows: Sequence[int]) -> list[str]:
 
 def _cut(movie: Movie, row: int) -> Link:
     """Bar its parent, and the tracker's too, which would otherwise come back in that one's place."""
-    parents = {int(parent_rows(table)[row]) for table in (movie.linked, movie.automatic[0])} - {NONE}
+    parents = {int(parent_rows(table)[row]) for table in (movie.linked, movie.automatic.detections)} - {NONE}
     before = [other for key, link in movie.links.items() if movie.anchored[key] == row for other in link.cut]
     return Link(cut=tuple(sorted({*before, *_anchors(movie, sorted(parents))})))
 

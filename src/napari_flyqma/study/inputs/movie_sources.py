@@ -81,7 +81,7 @@ def find_movies(
 
 def add_movies(study: Study, movies: Sequence[MovieSource], recipe: Recipe) -> list[str]:
     """Add movies, or update those that are there, and set the recipe, as one edit; return their names."""
-    with study.history.edit("Track", undoable=bool(study.analysis.discs)) as draft:
+    with study.history.edit("Track", undoable=bool(study.results.discs)) as draft:
         names = study.add_sources([movie.source for movie in movies], recipe)
         for name, movie in zip(names, movies, strict=True):
             if movie.detections:

@@ -28,7 +28,7 @@ from napari_flyqma.study.inputs.sources import (
     without_repeats,
 )
 from napari_flyqma.study.recipe import Recipe
-from napari_flyqma.study.storage.folders import EXPORTS
+from napari_flyqma.study.storage.folders import exported_files
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def gather(inputs: Inputs, folder: Path, axes: str | None) -> Found:
     found = Found()
     # A sheet has a row for each series of a file, which is read once.
     read = cache(lambda path: find_sources([path], folder, axes, inputs.x, inputs.y))
-    exports = [folder / name for name in EXPORTS if (folder / name).exists()]
+    exports = [folder / name for name in exported_files() if (folder / name).exists()]
     for row in _rows(inputs):
         for path in (row.path, row.regions, row.furrow, inputs.samples):
             # Windows and macOS would write cells.csv over Cells.csv.

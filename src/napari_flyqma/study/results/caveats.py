@@ -1,14 +1,18 @@
 """Doubts that belong beside a fold change, for a reader who sees only its row."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from napari_flyqma.bleedthrough import AT_ODDS
 from napari_flyqma.model import columns
 from napari_flyqma.model.notes import codes
-from napari_flyqma.study.results.disc_results import DiscResults
-from napari_flyqma.study.results.replicates import Replicate
+
+if TYPE_CHECKING:
+    from napari_flyqma.study.results.mosaic import ImageResults, Replicate
 
 # A nucleus counts as saturated above this share of its pixels, and a disc above this share of such nuclei.
 _SATURATED_PIXELS, _SATURATED_NUCLEI = 0.05, 0.02
@@ -48,7 +52,7 @@ def _caveats(reporter: str, replicates: Sequence[Replicate]) -> Iterator[str]:
         yield _REPEATED
 
 
-def _doubts(image: DiscResults, reporter: str) -> Iterator[str]:
+def _doubts(image: ImageResults, reporter: str) -> Iterator[str]:
     if reporter in image.uncorrected:
         yield _NOT_CORRECTED
     notes = image.coefficients[["target", "note"]].to_numpy(object)

@@ -1,17 +1,16 @@
 """Quality flags: reasons to look at a disc before trusting it. They change no result."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from napari_flyqma.model.notes import Note
 from napari_flyqma.model.numeric import DEVIATIONS_PER_MAD
 from napari_flyqma.model.roles import Roles
 from napari_flyqma.model.schemes import UNLABELLED
-from napari_flyqma.study.results.analysis import Analysis
 from napari_flyqma.study.results.caveats import saturated_share
-from napari_flyqma.study.results.disc_results import DiscResults
+from napari_flyqma.study.results.mosaic import ImageResults, MosaicResults
 
 _FEWEST_NUCLEI = 50
 #: An automatic label is doubtful below this confidence.
@@ -24,52 +23,45 @@ _OUTLIER_DEVIATIONS, _OUTLIER_RATIO = 5.0, 1.5
 _FEWEST_PEERS = 4
 
 
-class Flag(NamedTuple):
-    """A short title, and a sentence that says what was seen and what to do."""
-
-    kind: str
-    text: str
-
-
-def flag_discs(analysis: Analysis) -> dict[str, list[Flag]]:
+def flag_discs(results: MosaicResults) -> dict[str, list[Note]]:
     """Return the flags of each image in the results, by its name. It reads no pixels."""
-    outliers = list(_outliers(analysis))
+    outliers = list(_outliers(results))
     return {
         image.disc.name: [
             *flag_cells(image.cells, image.disc.roles),
             *_flag_sources(image),
             *(flag for disc, flag in outliers if disc == replicate.name),
         ]
-        for replicate in analysis.replicates
+        for replicate in results.replicates
         for image in replicate.images
     }
 
 
-def flag_cells(cells: pd.DataFrame, roles: Roles) -> Iterator[Flag]:
+def flag_cells(cells: pd.DataFrame, roles: Roles) -> Iterator[Note]:
     """Yield the flags that one image's rows of `cells.csv` call for."""
     if len(cells) < _FEWEST_NUCLEI:
-        yield Flag("Few nuclei", f"Nuclei found: {len(cells)}. Check the nuclear channel and the outlines.")
+        yield Note("few-nuclei", f"Nuclei found: {len(cells)}. Check the nuclear channel and the outlines.")
     if cells.empty:
         return
     for channel in (*roles.reporter, *roles.marker):
         if share := saturated_share(cells, channel):
-            yield Flag(
-                "Saturation",
+            yield Note(
+                "saturation",
                 f"{channel} is saturated in {share:.0%} of the nuclei, whose levels read too low. "
                 "Image it with less gain or light.",
             )
     genotype = cells["genotype"].to_numpy()
     if (share := np.mean(find_doubtful(cells))) > _MOST_DOUBTFUL:
-        yield Flag(
-            "Doubtful labels",
+        yield Note(
+            "doubtful-labels",
             f"{share:.0%} of the cells have a confidence below {DOUBTFUL_BELOW}. Review them in the viewer.",
         )
     if (share := np.mean(genotype == UNLABELLED)) > _MOST_UNLABELLED:
-        yield Flag("Unlabelled cells", f"{share:.0%} of the cells have no genotype, and are left out.")
+        yield Note("unlabelled-cells", f"{share:.0%} of the cells have no genotype, and are left out.")
     if len(np.unique(genotype[genotype != UNLABELLED])) == 1:
-        yield Flag("No clones", "All cells have one genotype. Check the marker channel.")
+        yield Note("no-clones", "All cells have one genotype. Check the marker channel.")
     if not cells["in_region"].any():
-        yield Flag("Empty region", "No cell lies within the region. Check that it was drawn on this image.")
+        yield Note("empty-region", "No cell lies within the region. Check that it was drawn on this image.")
 
 
 def find_doubtful(cells: pd.DataFrame) -> pd.Series:
@@ -87,28 +79,28 @@ def find_outliers(values: pd.Series) -> pd.Series:
     return np.exp(offsets[offsets.abs() > max(_OUTLIER_DEVIATIONS * spread, np.log(_OUTLIER_RATIO))])
 
 
-def _flag_sources(image: DiscResults) -> Iterator[Flag]:
+def _flag_sources(image: ImageResults) -> Iterator[Note]:
     if image.disc.problem:
         # The disc's own message has a path, and flags go into a report that is passed on.
-        yield Flag("File missing", "Its image or mask has moved or changed since it was analysed.")
+        yield Note("file-missing", "Its image or mask has moved or changed since it was analysed.")
     if left := image.uncorrected:
-        yield Flag(
-            "Not corrected",
+        yield Note(
+            "not-corrected",
             f"Bleedthrough into {', '.join(left)} could not be estimated, so none was subtracted. "
             "Give a single-stain control, or type a coefficient.",
         )
 
 
-def _outliers(analysis: Analysis) -> Iterator[tuple[str, Flag]]:
+def _outliers(results: MosaicResults) -> Iterator[tuple[str, Note]]:
     """Yield the discs that stand apart from those of their condition, each with a flag."""
-    if len(analysis.replicates) < _FEWEST_PEERS:
+    if len(results.replicates) < _FEWEST_PEERS:
         return
-    measures, label = [], analysis.scheme.label
+    measures, label = [], results.scheme.label
     keys = ["condition", "reporter", "genotype_a", "genotype_b"]
-    for (_, reporter, a, b), rows in analysis.compared.discs.groupby(keys, sort=False):
+    for (_, reporter, a, b), rows in results.compared.discs.groupby(keys, sort=False):
         name = f"fold change of {reporter} in {label(b)} over {label(a)}"
         measures.append((name, rows.set_index("disc")["fold_change"]))
-    cells = analysis.cells
+    cells = results.cells
     area = next((name for name in ("area_um2", "area") if name in cells and cells[name].notna().all()), None)
     if area and pd.api.types.is_numeric_dtype(cells[area]):
         sizes = cells.groupby(["condition", "disc"], sort=False, observed=True)[area].median()
@@ -116,4 +108,4 @@ def _outliers(analysis: Analysis) -> Iterator[tuple[str, Flag]]:
     for name, values in measures:
         for disc, times in find_outliers(values).items():
             text = f"Its {name} is {times:.2g} times the median of {len(values)} like discs. It is kept in."
-            yield disc, Flag("Outlier", text)
+            yield disc, Note("outlier", text)

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -13,8 +13,6 @@ import pandas as pd
 from pydantic import TypeAdapter
 
 from napari_flyqma.io.files import in_order
-from napari_flyqma.model.blas import reproducibly
-from napari_flyqma.model.progress import Progress
 from napari_flyqma.study.storage.store import digest
 
 Value = TypeVar("Value")
@@ -24,7 +22,8 @@ Value = TypeVar("Value")
 class Slot(Generic[Value]):
     """The place of one result. It holds the latest value only, so caches do not grow with the edits.
 
-    `saved_as` is `pd.DataFrame` or a type that pydantic can write as JSON; None keeps it off the disk.
+    `saved_as` is `pd.DataFrame`, a class with `to_bytes` and `from_bytes`, or a type that pydantic can write
+    as JSON; None keeps it off the disk.
     """
 
     name: str
@@ -42,7 +41,7 @@ class Cache:
     def get(self, slot: Slot[Value], compute: Callable[[], Value]) -> Value:
         value = self.find(slot)
         if value is None:
-            value = reproducibly(compute)
+            value = compute()
             self.put(slot, value)
         return value
 
@@ -77,14 +76,6 @@ class Cache:
             yield database
 
 
-@dataclass(frozen=True)
-class Job(Generic[Value]):
-    """A result that a worker process can compute too. `call` gathers its arguments, only if it must run."""
-
-    slot: Slot[Value]
-    call: Callable[[Progress], partial[Value]]
-
-
 def table_bytes(table: pd.DataFrame) -> bytes:
     """Write a table in Arrow's file format."""
     buffer = io.BytesIO()
@@ -97,10 +88,14 @@ def table_from_bytes(data: bytes) -> pd.DataFrame:
 
 
 def _encode(value: Any, kind: type) -> bytes:
+    if hasattr(kind, "to_bytes"):
+        return bytes(value.to_bytes())
     return table_bytes(value) if kind is pd.DataFrame else TypeAdapter(kind).dump_json(value)
 
 
 def _decode(data: bytes, kind: type) -> Any:
+    if hasattr(kind, "from_bytes"):
+        return kind.from_bytes(data)
     return table_from_bytes(data) if kind is pd.DataFrame else TypeAdapter(kind).validate_json(data)
 
 

@@ -15,12 +15,6 @@ from napari_flyqma.study.storage.store import Store, digest
 ENTRY = "study.flyqma"
 CACHE = "cache.sqlite"
 NOTICE = "OUTDATED.txt"
-#: Every file that a study exports to its own folder.
-EXPORTS = (
-    *("cells.csv", "clones.csv", "coverage.csv", "bleedthrough.csv", "comparison.csv", "discs.csv"),
-    *("conditions.csv", "effects.csv", "filters.csv", "zones.csv", "detections.csv", "tracks.csv"),
-    *("kinship.csv", "rates.csv", "growth.csv", "recipe.toml", "report.html"),
-)
 #: The folder within a study for figures and files for other programs.
 FURTHER = "exports"
 _FURTHER_NOTICE = "Files here that are older than this notice were exported before the study's last edit.\n"
@@ -60,7 +54,7 @@ def check_free(folder: Path) -> None:
         return
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Choose a folder for the study.")
-    if taken := [name for name in (*EXPORTS, NOTICE, CACHE) if (folder / name).exists()]:
+    if taken := [name for name in (*exported_files(), NOTICE, CACHE) if (folder / name).exists()]:
         raise InputError(
             f"{folder} is not a study, and its {taken[0]} would be overwritten. Choose another folder."
         )
@@ -92,12 +86,12 @@ def list_outdated(folder: Path) -> list[str]:
     """Return the names of the outdated exports."""
     notice = folder / NOTICE
     lines = notice.read_text("utf-8", errors="replace").splitlines() if notice.exists() else []
-    return [name for name in EXPORTS if name in lines]
+    return [name for name in exported_files() if name in lines]
 
 
 def mark_outdated(folder: Path) -> None:
     """List every export as outdated."""
-    _write_notice(folder, [name for name in EXPORTS if (folder / name).exists()])
+    _write_notice(folder, [name for name in exported_files() if (folder / name).exists()])
     if (folder / FURTHER).is_dir():
         with replacing(folder / FURTHER / NOTICE) as temporary:
             temporary.write_text(_FURTHER_NOTICE, "utf-8")
@@ -122,3 +116,10 @@ def _write_notice(folder: Path, names: list[str]) -> None:
     elif names != list_outdated(folder):
         with replacing(folder / NOTICE) as temporary:
             temporary.write_text(_HEADING + "\n".join(names) + "\n", "utf-8")
+
+
+def exported_files() -> list[str]:
+    """Return every file that a study exports to its own folder."""
+    from napari_flyqma.study.pipeline import MOSAIC_TABLES, MOVIE_TABLES
+
+    return [*(f"{name}.csv" for name in (*MOSAIC_TABLES, *MOVIE_TABLES)), "recipe.toml", "report.html"]

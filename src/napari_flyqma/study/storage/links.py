@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 from napari_flyqma.lineage import Corrections
 from napari_flyqma.model.settings import Frozen
-from napari_flyqma.study.discs.context import Context
 from napari_flyqma.tracking.numbering import NONE
 
 MOVIES = "movies"
@@ -40,11 +39,6 @@ class Link(Frozen):
     cut: tuple[str, ...] = ()
     given: bool = False
     revision: int = 0
-
-
-def is_tracking(context: Context) -> bool:
-    """Tell whether a study's discs are movies, and so its tables those of lineages."""
-    return any(key in context.records for key in context.state.section(MOVIES))
 
 
 def as_corrections(links: Mapping[str, Link], rows: Mapping[str, int]) -> Corrections:

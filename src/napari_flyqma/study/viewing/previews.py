@@ -12,7 +12,7 @@ from napari_flyqma.model.regions import Plane
 from napari_flyqma.model.stack import Stack
 from napari_flyqma.study.discs.channels import require_marker
 from napari_flyqma.study.discs.image_disc import ImageDisc
-from napari_flyqma.study.results.disc_results import DiscResults
+from napari_flyqma.study.results.mosaic import ImageResults
 
 # Planes on either side of the one shown, enough to tell whether they cut the same nuclei.
 _PLANES_AROUND = 6
@@ -60,14 +60,14 @@ def background_pixels(disc: ImageDisc, plane: Plane) -> Booleans:
     )
 
 
-def neighbour_lines(results: DiscResults, rows: Integers) -> tuple[Floats, Floats]:
+def neighbour_lines(results: ImageResults, rows: Integers) -> tuple[Floats, Floats]:
     """Return the (E, 2, 2) ends, as y and x, and the weights of the graph's edges at some cells."""
     graph = _graph(results, communities=False)
     shown = np.isin(graph.edges, rows).any(axis=1)
     return results.cells[["y", "x"]].to_numpy(float)[graph.edges[shown]], graph.weights[shown]
 
 
-def community_plane(results: DiscResults, plane: Plane) -> Integers:
+def community_plane(results: ImageResults, plane: Plane) -> Integers:
     """Return a (Y, X) plane in which each nucleus has its community's number, from 1."""
     community = _graph(results, communities=True).community
     assert community is not None
@@ -78,7 +78,7 @@ def community_plane(results: DiscResults, plane: Plane) -> Integers:
     return numbers
 
 
-def _graph(results: DiscResults, *, communities: bool) -> Any:
+def _graph(results: ImageResults, *, communities: bool) -> Any:
     disc = results.disc
     return annotation.graph_overlay(
         disc.measured,

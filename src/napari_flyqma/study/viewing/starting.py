@@ -16,7 +16,7 @@ from napari_flyqma.study.discs.image_disc import ImageDisc
 from napari_flyqma.study.inputs import plan
 from napari_flyqma.study.inputs.sources import Source, expand_folders, find_sources, image_source
 from napari_flyqma.study.recipe import Recipe
-from napari_flyqma.study.results.analysis import Analysis
+from napari_flyqma.study.results.base import Results
 from napari_flyqma.study.storage import folders
 from napari_flyqma.study.storage.store import digest
 from napari_flyqma.study.study import Study
@@ -40,7 +40,7 @@ def start_study(opened: Opened, recipe: Recipe) -> tuple[Study, str]:
     sources = _sources(opened, study.folder, whole_file=True)
     names = study.add_sources(sources, recipe)
     opened.study = study.folder
-    return study, find_disc(study.analysis, opened) or names[0]
+    return study, find_disc(study.results, opened) or names[0]
 
 
 def add_opened(study: Study, images: Sequence[Opened]) -> list[str]:
@@ -54,7 +54,7 @@ def add_opened(study: Study, images: Sequence[Opened]) -> list[str]:
 def open_collection(path: Path) -> Study:
     """Open a study or, for a folder of images or another tool's saved work, the one that goes beside it."""
     folder = path if folders.is_study(path) else folders.folder_for(path)
-    if folders.is_study(folder) and (study := Study.open(folder)).analysis.discs:
+    if folders.is_study(folder) and (study := Study.open(folder)).results.discs:
         return study
     if folder == path:
         return study
@@ -64,7 +64,7 @@ def open_collection(path: Path) -> Study:
         )
     inputs = file_inputs([path])
     study = Study.create(folder)
-    if (failures := add_inputs(study, inputs)) and not study.analysis.discs:
+    if (failures := add_inputs(study, inputs)) and not study.results.discs:
         raise InputError(failures[0])
     return study
 
@@ -95,10 +95,10 @@ def add_inputs(study: Study, inputs: plan.Inputs) -> list[str]:
     return found.failures
 
 
-def find_disc(analysis: Analysis, opened: Opened) -> str | None:
+def find_disc(results: Results, opened: Opened) -> str | None:
     """Return the name of the disc that an open image is in a study, if it is there."""
-    for name, disc in analysis.discs.items():
-        places = [analysis.context.files.place(file) for file in disc.record.files]
+    for name, disc in results.discs.items():
+        places = [results.context.files.place(file) for file in disc.record.files]
         if places and set(places) == set(opened.paths) and disc.record.series == opened.series:
             return name
     return None

@@ -8,7 +8,7 @@ from napari_flyqma import lineage
 from napari_flyqma.lineage.tracks import read_genotypes
 from napari_flyqma.model.arrays import Array, Integers
 from napari_flyqma.study.discs.disc import Cell
-from napari_flyqma.study.results.tracks import Movie
+from napari_flyqma.study.results.movies import Movie
 from napari_flyqma.tracking.numbering import NONE, parent_rows
 
 _MOST_TREES, _MOST_TRACKS = 6, 150

@@ -13,12 +13,9 @@ from napari_flyqma.study import batch
 from napari_flyqma.study.inputs import plan
 from napari_flyqma.study.recipe import Recipe
 from napari_flyqma.study.recipe_file import read_model, read_recipe
-from napari_flyqma.study.results.analysis import Analysis
-from napari_flyqma.study.results.lineages import lineages_of
 from napari_flyqma.study.storage import folders
-from napari_flyqma.study.storage.links import is_tracking
 from napari_flyqma.study.storage.records import RunRecord
-from napari_flyqma.study.study import Location, Study
+from napari_flyqma.study.study import AnyResults, Location, Study
 
 Locations = Location | Iterable[Location] | None
 
@@ -27,7 +24,7 @@ class Outcome(NamedTuple):
     """A finished run. `failures` has a message for each file that is missing from the results."""
 
     study: Study
-    analysis: Analysis
+    results: AnyResults
     failures: list[str]
 
 
@@ -87,7 +84,7 @@ def run_batch(
     folder = Path(out)
     count_workers(workers)
     earlier = earlier_study(folder)
-    if earlier and is_tracking(earlier.analysis.context):
+    if earlier and earlier.results.context.has_movies:
         raise InputError(f"{folder} is a study of movies. Use flyqma track, or choose another folder.")
     fitted = read_model(Path(model)) if model else None
     inputs = plan.Inputs(
@@ -109,16 +106,16 @@ def run_batch(
     study = earlier or Study.create(folder)
     try:
         study.history.acquire()
-        with study.history.edit("Run", undoable=bool(study.analysis.discs)) as draft:
+        with study.history.edit("Run", undoable=bool(study.results.discs)) as draft:
             study.add_sources(found.sources, recipe, workers=count_workers(workers))
             if inputs.images:
                 draft.put("run", {"last": RunRecord(refused=len(found.failures)) if found.failures else None})
             if fitted:
                 study.use_model(fitted)
-        analysis = finish(study, progress, report=report, workers=workers, scheduler=scheduler)
+        results = finish(study, progress, report=report, workers=workers, scheduler=scheduler)
     finally:
         study.history.release()
-    return Outcome(study, analysis, [*found.failures, *analysis.failures.values()])
+    return Outcome(study, results, [*found.failures, *results.failures.values()])
 
 
 def finish(
@@ -129,42 +126,22 @@ def finish(
     workers: int | None = None,
     scheduler: str | None = None,
     interactive: bool = False,
-) -> Analysis:
-    """Compute all of a study, and write its tables and report."""
-    if is_tracking(study.analysis.context):
-        return finish_movies(study, progress, report=report, workers=workers, interactive=interactive)
+) -> AnyResults:
+    """Run a study's pipeline, and write its tables and report."""
     stop = 0.75 if report else 0.95
-    with batch.choose_pool(study, workers, scheduler, interactive=interactive) as pool:
-        analysis = batch.analyse(
-            study, within(progress, 0, stop), workers=workers, pool=pool, interactive=interactive
-        )
+    results = study.snapshot(
+        within(progress, 0, stop), workers=count_workers(workers), interactive=interactive
+    )
+    with batch.choose_pool(results, workers, scheduler) as pool:
+        batch.run_pipeline(results, pool)
         progress("Writing the tables", stop)
-        study.export(analysis)
+        study.export(results)
         if report:
             from napari_flyqma.report.page import export_report
 
-            export_report(study, analysis, pool=pool, progress=within(progress, stop, 1))
+            export_report(study, results, pool=pool, progress=within(progress, stop, 1))
     progress("Done", 1.0)
-    return analysis
-
-
-def finish_movies(
-    study: Study, progress: Progress, *, report: bool, workers: int | None, interactive: bool
-) -> Analysis:
-    """Track all of a study of movies, and write its tables and report."""
-    analysis = study.snapshot(
-        within(progress, 0, 0.9), workers=count_workers(workers), interactive=interactive
-    )
-    _ = lineages_of(analysis).movies
-    progress("Writing the tables", 0.9)
-    study.export(analysis)
-    if report:
-        from napari_flyqma.report.movies import export_report
-
-        progress("Writing the report", 0.93)
-        export_report(study, analysis)
-    progress("Done", 1.0)
-    return analysis
+    return results
 
 
 def as_paths(given: Locations) -> list[Path]:

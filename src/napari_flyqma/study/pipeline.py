@@ -1,0 +1,320 @@
+"""The steps of an analysis, in order. The command, the API, a batch and the viewer all run these lists.
+
+    image -> labels -> measured -> correction -> genotypes -> cells -> clones, effects -> comparison
+                          \\-> tracked -> linked -> inheritance -> detections -> tracks
+
+Each entry says what one result is for (`per`), which earlier steps it `reads`, and which settings and edits
+it `uses`. A result is computed anew only if one of those has changed, so an entry must name all that its
+function looks at. A `worker_step` only gathers the arguments, and a thread or process makes the call.
+
+To add a step, write its science in a science package and its entry here. If it makes a table, add a line to
+`MOSAIC_TABLES` or `MOVIE_TABLES`. If it has settings, add them to that package's settings class, from which
+the options, the forms and `recipe.toml` follow.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from operator import attrgetter
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from napari_flyqma import annotation, bleedthrough, comparison, lineage
+from napari_flyqma import clones as clone_analysis
+from napari_flyqma.model import columns
+from napari_flyqma.model.arrays import Integers
+from napari_flyqma.model.graph import neighbour_graph
+from napari_flyqma.model.progress import Progress
+from napari_flyqma.study.discs.channels import require_marker
+from napari_flyqma.study.discs.pixels import Reading, SegmentedImage
+from napari_flyqma.study.results.genotypes import genotype_columns, manual_genotypes
+from napari_flyqma.study.results.tables import join_images
+from napari_flyqma.study.results.tracking import Tracked, track
+from napari_flyqma.study.steps import Pipeline, pixel_step, segmenting_step, step, worker_step
+from napari_flyqma.study.storage.links import as_corrections
+
+if TYPE_CHECKING:
+    from napari_flyqma.study.discs.image_disc import ImageDisc
+    from napari_flyqma.study.results.mosaic import Group, ImageResults, MosaicResults, Replicate
+    from napari_flyqma.study.results.movies import Movie, MovieResults
+
+MOSAIC: Pipeline = []
+MOVIE: Pipeline = []
+
+# From the pixels. A new image is read once, by one worker, for all of these.
+
+
+@segmenting_step(MOSAIC, MOVIE, task="Finding nuclei", cost=20)
+def labels(disc: ImageDisc, progress: Progress) -> Callable[[], Reading]:
+    """The nuclei. The study stores them, since the user edits them."""
+    return disc.read_pixels(MOVIE if disc.context.has_movies else MOSAIC, progress)
+
+
+@pixel_step(
+    MOSAIC,
+    MOVIE,
+    task="Measuring",
+    reads=[labels],
+    uses=lambda disc: disc.recipe.measurement,
+    saved_as=pd.DataFrame,
+)
+def measured(image: SegmentedImage, progress: Progress) -> pd.DataFrame:
+    """A row a nucleus, with its position and levels."""
+    return image.measure(progress)
+
+
+@pixel_step(
+    MOSAIC,
+    task="Reading the background",
+    reads=[labels],
+    uses=lambda disc: (disc.roles, disc.recipe.bleedthrough),
+    saved_as=bleedthrough.Survey,
+)
+def background(image: SegmentedImage, progress: Progress) -> bleedthrough.Survey:
+    """What the pixels between the nuclei say of bleedthrough."""
+    return bleedthrough.survey(image.read_background(progress))
+
+
+# Mosaics
+
+
+@step(
+    MOSAIC,
+    per="experiment",
+    task="Correcting",
+    reads=[background],
+    uses=lambda group: [(disc.name, disc.record.control) for disc in group.discs],
+)
+def correction(group: Group, _: Progress) -> bleedthrough.Correction:
+    """Each image's coefficients of bleedthrough."""
+    control = next((disc.survey for disc in group.discs if disc.record.control), None)
+    discs = [disc for disc in group.discs if not disc.record.control]
+    surveys = {disc.name: disc.survey for disc in discs}
+    return bleedthrough.decide(surveys, discs[0].roles, discs[0].recipe.bleedthrough, control=control)
+
+
+@worker_step(
+    MOSAIC,
+    per="model",
+    task="Annotating",
+    reads=[measured],
+    uses=lambda group: (
+        (group.context.recipe.annotation.replace(names=()), group.context.annotation_model),
+        [(disc.name, disc.roles.marker, disc.record.given_genotypes, disc.evidence) for disc in group.discs],
+    ),
+    cost=3,
+)
+def genotypes(group: Group, progress: Progress) -> Callable[[], annotation.Annotation | None]:
+    """The annotator's calls, for the images that share a model one after another.
+
+    None where another tool gave every genotype, and there is no marker to check them by.
+    """
+    discs, first, context = group.discs, group.discs[0], group.context
+    if not first.roles.marker and all(disc.record.given_genotypes for disc in discs):
+        return lambda: None
+    return partial(
+        annotation.annotate,
+        pd.concat([disc.measured.assign(disc=disc.name) for disc in discs], ignore_index=True),
+        require_marker(first.roles, first.channels),
+        context.recipe.annotation.replace(names=(), shared=len(discs) > 1),
+        fixed=np.concatenate([manual_genotypes(disc, given_only=True) for disc in discs]),
+        model=context.annotation_model,
+        separate_process=context.interactive,
+        progress=progress,
+    )
+
+
+@worker_step(MOSAIC, per="image", task="Annotating", reads=[measured])
+def neighbours(image: ImageResults, _: Progress) -> Callable[[], Integers]:
+    """The pairs of cells that touch."""
+    return partial(neighbour_graph, image.disc.measured)
+
+
+@worker_step(MOSAIC, per="replicate", task="Annotating", reads=[measured])
+def tissue(replicate: Replicate, _: Progress) -> Callable[[], clone_analysis.Tissue]:
+    """The tile of tissue around each nucleus."""
+    return partial(clone_analysis.tessellate, join_images([disc.measured for disc in replicate.discs]))
+
+
+@step(
+    MOSAIC,
+    per="image",
+    task="Finding clones",
+    reads=[measured, genotypes, neighbours],
+    # Of the correction it reads only its own rows, so that an edit to another image outdates nothing here.
+    uses=lambda image: (
+        image.coefficients.to_numpy().tolist(),
+        image.disc.record.model_copy(update={"reviewed": False, "excluded": False}),
+        (image.disc.roles, image.disc.marked, image.disc.selection, image.disc.recipe.comparison.age),
+    ),
+)
+def cells(image: ImageResults, _: Progress) -> pd.DataFrame:
+    """One image's rows of `cells.csv`: corrected, with the user's labels, clones, the region and age."""
+    disc, record = image.disc, image.disc.record
+    table = bleedthrough.correct(disc.measured, image.coefficients, disc.roles)
+    names = {"disc": record.part_of or disc.name, "image": disc.name, "condition": record.condition or ""}
+    called = genotype_columns(disc, image.annotation, image.group.first_row(disc))
+    table = pd.concat([pd.DataFrame(names, index=table.index), table, called], axis=1)
+    table = clone_analysis.find_clones(table, neighbours(image), disc.context.workers_a_disc)
+    table = table.assign(in_region=disc.selection.contains(table))
+    return comparison.add_age(table, disc.recipe.comparison, disc.selection.furrow)
+
+
+@worker_step(MOSAIC, per="replicate", task="Measuring clones", reads=[cells, tissue])
+def clones(replicate: Replicate, _: Progress) -> Callable[[], pd.DataFrame]:
+    """One disc's rows of `clones.csv`."""
+    first, table = replicate.discs[0], replicate.cells
+    levels = [
+        name for name in (*first.channels, *map(columns.corrected, first.roles.reporter)) if name in table
+    ]
+    return partial(clone_analysis.measure_clones, table, levels, first.scheme, tissue(replicate))
+
+
+@step(MOSAIC, per="replicate", task="Measuring clones", reads=[cells, tissue])
+def coverage(replicate: Replicate, _: Progress) -> pd.DataFrame:
+    """One disc's rows of `coverage.csv`."""
+    return clone_analysis.measure_coverage(replicate.cells, replicate.discs[0].scheme, tissue(replicate))
+
+
+@worker_step(
+    MOSAIC,
+    per="replicate",
+    task="Comparing",
+    reads=[cells],
+    uses=lambda replicate: replicate.discs[0].recipe.comparison,
+    cost=2,
+)
+def effects(replicate: Replicate, _: Progress) -> Callable[[], comparison.DiscComparison]:
+    """The genotypes compared within one disc."""
+    first = replicate.discs[0]
+    return partial(
+        comparison.compare_disc,
+        replicate.cells,
+        first.roles.reporter,
+        first.recipe.comparison,
+        nuclear=first.roles.nuclear,
+        workers=first.context.workers_a_disc,
+    )
+
+
+@step(MOSAIC, per="study", task="Comparing", reads=[effects])
+def compared(results: MosaicResults, _: Progress) -> comparison.Comparison:
+    """The discs' effects, combined with the disc as the replicate."""
+    # A disc with no cells has no row to take its name from.
+    parts = [replace(effects(replicate), disc=replicate.name) for replicate in results.replicates]
+    return comparison.combine_discs(parts, results.roles.reporter, conditions=results.conditions_by_disc)
+
+
+@step(MOSAIC, per="study", task="Comparing", reads=[compared, clones, coverage])
+def conditions(results: MosaicResults, _: Progress) -> pd.DataFrame:
+    """Each pair of conditions compared in the clones' effect, size and coverage."""
+    return comparison.compare_conditions(
+        results.compared, results.clones, results.coverage, results.conditions_by_disc
+    )
+
+
+#: Each is written as NAME.csv, and as a sheet of the workbook. `results.stacked(step)` gathers a step's rows.
+MOSAIC_TABLES: dict[str, Callable[[MosaicResults], pd.DataFrame]] = {
+    "comparison": attrgetter("comparison"),
+    "conditions": attrgetter("conditions"),
+    "effects": attrgetter("compared.discs"),
+    "filters": attrgetter("compared.filters"),
+    "zones": attrgetter("compared.zones"),
+    "coverage": lambda results: results.stacked(coverage),
+    "bleedthrough": attrgetter("bleedthrough"),
+    "discs": attrgetter("images_table"),
+    "clones": lambda results: results.stacked(clones),
+    "cells": attrgetter("cells"),
+}
+
+# Movies
+
+
+@step(
+    MOVIE,
+    per="movie",
+    task="Tracking",
+    reads=[measured],
+    uses=lambda movie: (movie.disc.recipe.tracking, movie.record, movie.channels, movie.evidence),
+    saved_as=Tracked,
+    cost=12,
+)
+def tracked(movie: Movie, progress: Progress) -> Tracked:
+    """The tracker's own links, fitted around the edits that the user handed to it."""
+    return track(movie, progress)
+
+
+@step(MOVIE, per="movie", task="Tracking", reads=[tracked], uses=lambda movie: sorted(movie.links.items()))
+def linked(movie: Movie, _: Progress) -> pd.DataFrame:
+    """The detections with the user's edits laid over those links, which is quick."""
+    return lineage.correct_links(tracked(movie).detections, as_corrections(movie.links, movie.anchored))
+
+
+@step(
+    MOVIE,
+    per="movie",
+    task="Annotating",
+    reads=[linked],
+    uses=lambda movie: (movie.disc.roles, movie.disc.recipe.annotation.replace(names=()), movie.disc.marked),
+)
+def inheritance(movie: Movie, progress: Progress) -> lineage.Inheritance | None:
+    """Genotypes along the lineages; None with no marker."""
+    if not (markers := movie.disc.roles.marker):
+        return None
+    return lineage.infer_genotypes(
+        linked(movie).assign(**movie.levels(markers)),
+        markers,
+        movie.disc.recipe.annotation.replace(names=()),
+        fixed=manual_genotypes(movie.disc, given_only=False)[movie.order],
+        progress=progress,
+    )
+
+
+@step(MOVIE, per="movie", task="Annotating", reads=[linked, inheritance])
+def detections(movie: Movie, _: Progress) -> pd.DataFrame:
+    """One movie's rows of `detections.csv`."""
+    found = inheritance(movie)
+    return lineage.with_genotypes(linked(movie), found) if found else linked(movie)
+
+
+@step(MOVIE, per="movie", task="Listing tracks", reads=[detections])
+def tracks(movie: Movie, _: Progress) -> pd.DataFrame:
+    """One movie's rows of `tracks.csv`. A table's own `genotype` serves where there is no marker."""
+    return lineage.list_tracks(detections(movie))
+
+
+@step(MOVIE, per="movie", task="Listing tracks", reads=[detections])
+def growth(movie: Movie, _: Progress) -> pd.DataFrame:
+    """One movie's rows of `growth.csv`."""
+    return lineage.clone_growth(detections(movie))
+
+
+@step(MOVIE, per="study", task="Comparing", reads=[tracks], uses=lambda results: results.names)
+def trend(results: MovieResults, _: Progress) -> lineage.CycleTrend:
+    """The cycle's length, and how it changes with the time of birth."""
+    return lineage.cycle_trend(results.tracks)
+
+
+@step(MOVIE, per="study", task="Comparing", reads=[tracks], uses=lambda results: results.names)
+def kinship(results: MovieResults, _: Progress) -> pd.DataFrame:
+    """How alike the cycles of relatives are."""
+    return lineage.kinship_correlations(results.tracks)
+
+
+@step(MOVIE, per="study", task="Comparing", reads=[tracks], uses=lambda results: results.names)
+def rates(results: MovieResults, _: Progress) -> pd.DataFrame:
+    """Division and death compared between genotypes."""
+    return lineage.compare_rates(results.tracks)
+
+
+MOVIE_TABLES: dict[str, Callable[[MovieResults], pd.DataFrame]] = {
+    "rates": rates,
+    "kinship": kinship,
+    "growth": lambda results: results.stacked(growth),
+    "tracks": attrgetter("tracks"),
+    "detections": attrgetter("detections"),
+}

@@ -1,0 +1,222 @@
+"""The results of a study of mosaics: of an image, of a replicate and of the whole."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from napari_flyqma.annotation import Annotation
+from napari_flyqma.bleedthrough import Correction
+from napari_flyqma.clones import Tissue
+from napari_flyqma.comparison import Comparison
+from napari_flyqma.model.notes import Note, about
+from napari_flyqma.study import pipeline
+from napari_flyqma.study.discs.disc import Disc
+from napari_flyqma.study.once import once
+from napari_flyqma.study.results import notes
+from napari_flyqma.study.results.base import Results
+from napari_flyqma.study.results.caveats import add_caveats
+from napari_flyqma.study.results.tables import join_images, stack_tables
+from napari_flyqma.study.steps import Per, Step, Unit
+
+
+class Group(Unit):
+    """Images that one step takes together: to fit their bleedthrough, or one annotation model."""
+
+    def __init__(self, group_id: str, discs: Sequence[Disc]) -> None:
+        super().__init__(discs[0].context, group_id, discs[0].name if len(discs) == 1 else None)
+        self.discs = discs
+
+    def parts(self, per: Per) -> Sequence[Unit]:
+        return self.discs if per == "pixels" else [self]
+
+    def first_row(self, disc: Disc) -> int:
+        """Return where an image's cells start among those of all."""
+        return sum(len(other.measured) for other in self.discs[: self.discs.index(disc)])
+
+
+class ImageResults(Unit):
+    """One image's own results. `group` has the images that share its annotation model, itself included."""
+
+    def __init__(self, disc: Disc, group: Group, correction: Correction) -> None:
+        super().__init__(disc.context, disc.id, disc.name)
+        self.disc = disc
+        self.group = group
+        self.correction = correction
+
+    def parts(self, per: Per) -> Sequence[Unit]:
+        return [self.disc if per == "pixels" else self.group if per == "model" else self]
+
+    @property
+    def cells(self) -> pd.DataFrame:
+        """Its rows of `cells.csv`, in the order of `disc.measured`."""
+        return pipeline.cells(self)
+
+    @property
+    def key(self) -> str:
+        """A name that differs if `cells` does."""
+        return pipeline.cells.key(self)
+
+    @property
+    def annotation(self) -> Annotation | None:
+        """The annotator's own result; its `models` and `diagnostics` are keyed by disc name."""
+        return pipeline.genotypes(self.group)
+
+    @property
+    def annotation_notes(self) -> list[Note]:
+        """What the annotator said of this image, if its labels are the ones in use."""
+        if self.disc.record.given_genotypes or not (annotation := self.annotation):
+            return []
+        return about(None, (note for note in annotation.notes if note.disc in (None, self.disc.name)))
+
+    @once
+    def coefficients(self) -> pd.DataFrame:
+        """Its rows of the bleedthrough table."""
+        table = self.correction.table
+        return table[table["disc"] == self.disc.name]
+
+    @once
+    def uncorrected(self) -> list[str]:
+        """The reporters whose bleedthrough the image could not settle."""
+        left = self.coefficients["target"].to_numpy()[~self.coefficients["applied"].to_numpy()]
+        return [] if self.disc.record.table else list(dict.fromkeys(left))
+
+
+class Replicate(Unit):
+    """One animal's tissue, seen in one image or several: the unit of the statistics."""
+
+    def __init__(self, name: str, images: Sequence[ImageResults]) -> None:
+        super().__init__(images[0].context, images[0].id, name)
+        self.name = name
+        self.images = images
+        self.discs = [image.disc for image in images]
+        self.condition = self.discs[0].record.condition or ""
+
+    def parts(self, per: Per) -> Sequence[Unit]:
+        return self.discs if per == "pixels" else self.images if per == "image" else [self]
+
+    @once
+    def cells(self) -> pd.DataFrame:
+        return join_images([image.cells for image in self.images])
+
+    @property
+    def tissue(self) -> Tissue:
+        return pipeline.tissue(self)
+
+
+class MosaicResults(Results):
+    """The results of `pipeline.MOSAIC`."""
+
+    steps = pipeline.MOSAIC
+
+    def parts(self, per: Per) -> Sequence[Unit]:
+        match per:
+            case "experiment":
+                return [self._experiment]
+            case "model":
+                return list(dict.fromkeys(image.group for image in self.images))
+            case "image":
+                return self.images
+            case "replicate":
+                return self.replicates
+        return self.included if per == "pixels" else [self]
+
+    @once
+    def included(self) -> list[Disc]:
+        discs = [disc for disc in self._sound if not disc.record.control]
+        return self._some(discs, "The study has no analysed disc that is not excluded.")
+
+    def image(self, name: str) -> ImageResults:
+        """Return one image's own results. An excluded one has them too, but lends nothing to the others."""
+        if name not in self._images:
+            disc = self.disc(name)
+            counts = disc in self._sound and not disc.record.control
+            experiment = self._experiment if counts else Group("with one more", [*self._sound, disc])
+            shares = counts and self.recipe.annotation.shared and len(self.included) > 1
+            group = self._sharing if shares else Group(disc.id, [disc])
+            self._images[name] = ImageResults(disc, group, pipeline.correction(experiment))
+        return self._images[name]
+
+    @once
+    def replicates(self) -> list[Replicate]:
+        groups: dict[str, list[ImageResults]] = {}
+        for disc in self.included:
+            groups.setdefault(disc.record.part_of or disc.name, []).append(self.image(disc.name))
+        return [Replicate(name, images) for name, images in groups.items()]
+
+    @property
+    def images(self) -> list[ImageResults]:
+        """The images in the tables, replicate by replicate."""
+        return [image for replicate in self.replicates for image in replicate.images]
+
+    @property
+    def conditions_by_disc(self) -> dict[str, str]:
+        return {replicate.name: replicate.condition for replicate in self.replicates}
+
+    def stacked(self, step: Step[Any, pd.DataFrame]) -> pd.DataFrame:
+        """Return the rows that a step gives each image or replicate, in one table."""
+        units, tables = self.parts(step.per), []
+        for index, unit in enumerate(units):
+            if not step.is_done(unit):
+                self.context.progress(step.task, index / len(units))
+            tables.append(step(unit))
+        return stack_tables(tables)
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {name: table(self) for name, table in pipeline.MOSAIC_TABLES.items()}
+
+    @once
+    def notes(self) -> list[Note]:
+        return notes.all_notes(self)
+
+    @property
+    def images_table(self) -> pd.DataFrame:
+        return notes.list_images(self)
+
+    @property
+    def correction(self) -> Correction:
+        return pipeline.correction(self._experiment)
+
+    @once
+    def bleedthrough(self) -> pd.DataFrame:
+        table = self.correction.table
+        names = {disc.name: disc.record.part_of or disc.name for disc in self.included}
+        return table.assign(disc=table["disc"].map(names), image=table["disc"])
+
+    @once
+    def cells(self) -> pd.DataFrame:
+        return stack_tables([replicate.cells for replicate in self.replicates])
+
+    @once
+    def clones(self) -> pd.DataFrame:
+        return self.stacked(pipeline.clones)
+
+    @once
+    def coverage(self) -> pd.DataFrame:
+        return self.stacked(pipeline.coverage)
+
+    @property
+    def compared(self) -> Comparison:
+        """The comparison with all that lies behind it."""
+        return pipeline.compared(self)
+
+    @once
+    def comparison(self) -> pd.DataFrame:
+        return add_caveats(self.compared.table, self.compared.discs, self.replicates)
+
+    @property
+    def conditions(self) -> pd.DataFrame:
+        return pipeline.conditions(self)
+
+    @once
+    def _images(self) -> dict[str, ImageResults]:
+        return {}
+
+    @once
+    def _experiment(self) -> Group:
+        return Group("experiment", [*self.included, *(disc for disc in self._sound if disc.record.control)])
+
+    @once
+    def _sharing(self) -> Group:
+        return Group("shared", self.included)

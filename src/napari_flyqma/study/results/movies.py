@@ -1,0 +1,227 @@
+"""The results of a study of movies: of one movie, and of the whole."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from napari_flyqma import lineage
+from napari_flyqma.model.arrays import Integers
+from napari_flyqma.model.notes import Note, about
+from napari_flyqma.study import pipeline
+from napari_flyqma.study.discs.disc import Cell, Disc
+from napari_flyqma.study.discs.image_disc import ImageDisc
+from napari_flyqma.study.once import once
+from napari_flyqma.study.results.base import Results
+from napari_flyqma.study.results.tables import stack_tables
+from napari_flyqma.study.results.tracking import Tracked
+from napari_flyqma.study.steps import Per, Step, Unit
+from napari_flyqma.study.storage.cache import Slot, table_from_bytes
+from napari_flyqma.study.storage.links import MOVIES, Link, MovieRecord, as_corrections
+from napari_flyqma.study.storage.records import parsed
+from napari_flyqma.tracking.numbering import NONE
+
+
+class Movie(Unit):
+    """One disc as a movie. A row number is a row of `given` and of `detections`."""
+
+    def __init__(self, disc: Disc) -> None:
+        super().__init__(disc.context, disc.id, disc.name)
+        self.disc = disc
+        self.record = parsed(MovieRecord, disc.context.state.section(MOVIES).get(disc.id, "{}"))
+
+    def parts(self, per: Per) -> Sequence[Unit]:
+        return [self.disc if per == "pixels" else self]
+
+    @once
+    def order(self) -> Integers:
+        """The row of `disc.measured` for each row. A table's labels count its rows."""
+        labels = self.disc.measured["label"].to_numpy()
+        return np.arange(len(labels)) if isinstance(self.disc, ImageDisc) else np.argsort(labels)
+
+    @once
+    def cells(self) -> pd.DataFrame:
+        """The disc's measured cells, a table's in its own order."""
+        measured = self.disc.measured
+        return measured if isinstance(self.disc, ImageDisc) else measured.iloc[self.order]
+
+    @property
+    def given(self) -> pd.DataFrame:
+        """The detections before tracking: a table's own columns, or what was measured."""
+        if self.record.detections:
+            return self._file.iloc[:, :-1]
+        cells = self.cells.reset_index(drop=True)
+        if self.record.is_labels:
+            levels = tuple(self.disc.channels)
+            return cells.drop(columns=[name for name in cells if name.startswith(levels)])
+        return cells.assign(t=cells["t_input"]).drop(columns="t_input") if "t_input" in cells else cells
+
+    @property
+    def file_rows(self) -> Integers:
+        """Each detection's row in the file that it came from."""
+        return self._file.iloc[:, -1].to_numpy() if self.record.detections else np.arange(len(self.cells))
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        """The levels that help to tell cells apart."""
+        disc = self.disc
+        is_only = isinstance(disc, ImageDisc) and len(disc.channels) == 1
+        nuclear = disc.channels[0] if is_only else disc.roles.nuclear
+        return () if self.record.is_labels else tuple(filter(None, (nuclear, *disc.roles.marker)))
+
+    def levels(self, channels: Sequence[str]) -> dict[str, Integers]:
+        """Return channels by the study's names, which a table may spell otherwise."""
+        return {name: self.cells[name].to_numpy() for name in channels}
+
+    def rows(self, cells: list[Cell]) -> Integers:
+        """Return the row of each (t, label); -1 where there is no such nucleus."""
+        return np.append(np.argsort(self.order), NONE)[self.disc.rows(cells)]
+
+    @once
+    def links(self) -> dict[str, Link]:
+        """The user's edits, by the anchor of the later detection."""
+        section = self.context.state.section(f"links/{self.id}")
+        return {anchor: parsed(Link, text) for anchor, text in section.items()}
+
+    @once
+    def anchored(self) -> dict[str, int]:
+        """The row at each anchor that the edits name; -1 where no nucleus lies there."""
+        named = {other for anchor, link in self.links.items() for other in (anchor, link.parent, *link.cut)}
+        anchors = sorted(filter(None, named))
+        rows = self.rows(self.disc.locate(anchors)).tolist() if anchors else []
+        return dict(zip(anchors, rows, strict=True))
+
+    @once
+    def evidence(self) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
+        """The pairs of rows that the tracker was told to join, and to cut."""
+        handed = as_corrections({at: link for at, link in self.links.items() if link.given}, self.anchored)
+        return sorted(handed.joined), sorted(handed.cut)
+
+    @property
+    def is_tracked(self) -> bool:
+        """Whether the links are at hand without segmenting or tracking."""
+        return self.disc.is_analysed and pipeline.tracked.is_done(self)
+
+    @property
+    def automatic(self) -> Tracked:
+        return pipeline.tracked(self)
+
+    @property
+    def linked(self) -> pd.DataFrame:
+        return pipeline.linked(self)
+
+    @property
+    def detections(self) -> pd.DataFrame:
+        return pipeline.detections(self)
+
+    @property
+    def tracks(self) -> pd.DataFrame:
+        return pipeline.tracks(self)
+
+    @property
+    def notes(self) -> list[Note]:
+        disc, inheritance = self.disc, pipeline.inheritance(self)
+        notes = [*disc.notes, *self.automatic.learned.notes, *(inheritance.notes if inheritance else ())]
+        if disc.marked and not disc.roles.marker:
+            notes.append(Note("no-marker", "Manual genotypes count only once a marker is chosen."))
+        ends = [[anchor, *filter(None, [link.parent])] for anchor, link in self.links.items()]
+        if lost := sum(any(self.anchored[end] == NONE for end in link) for link in ends):
+            notes.append(Note("lost-links", f"Edited links that end in no nucleus: {lost}. They are kept."))
+        return notes
+
+    @property
+    def _file(self) -> pd.DataFrame:
+        name, context = self.record.detections or "", self.context
+        return context.cache.get(
+            Slot(f"{self.id}/file", name), lambda: table_from_bytes(context.read_blob(name))
+        )
+
+
+class MovieResults(Results):
+    """The results of `pipeline.MOVIE`."""
+
+    steps = pipeline.MOVIE
+
+    def parts(self, per: Per) -> Sequence[Unit]:
+        if per == "movie":
+            return [self.movie(disc.name) for disc in self.wanted if disc.id not in self._errors]
+        return self.included if per == "pixels" else [self]
+
+    @property
+    def included(self) -> list[Disc]:
+        return self._some(self._sound, "The study has no movie that is not excluded.")
+
+    @property
+    def names(self) -> list[str]:
+        return [disc.name for disc in self.included]
+
+    def movie(self, name: str) -> Movie:
+        """Return one movie's own results."""
+        return self._movies.get(name) or self._movies.setdefault(name, Movie(self.disc(name)))
+
+    @property
+    def movies(self) -> list[Movie]:
+        return [self.movie(name) for name in self.names]
+
+    def stacked(self, step: Step[Any, pd.DataFrame]) -> pd.DataFrame:
+        """Return the rows that a step gives each movie, in one table with the movies' names as `disc`."""
+        return stack_tables([step(movie).assign(disc=movie.disc.name) for movie in self.movies])
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {name: table(self) for name, table in pipeline.MOVIE_TABLES.items()}
+
+    @once
+    def detections(self) -> pd.DataFrame:
+        """`detections.csv`: each file's rows in its own order. `disc` tells several movies apart."""
+        movies = self.movies
+        if len(movies) == 1:
+            return movies[0].detections
+        files = pd.factorize(np.array([movie.record.file or movie.id for movie in movies]))[0]
+        rows = [movie.file_rows for movie in movies]
+        order = np.lexsort((np.concatenate(rows), np.repeat(files, list(map(len, rows)))))
+        return self.stacked(pipeline.detections).iloc[order].reset_index(drop=True)
+
+    @once
+    def tracks(self) -> pd.DataFrame:
+        tracks = self.stacked(pipeline.tracks)
+        return tracks.fillna({"genotype": -1}).astype({"genotype": int}) if "genotype" in tracks else tracks
+
+    @once
+    def growth(self) -> pd.DataFrame:
+        return self.stacked(pipeline.growth)
+
+    @property
+    def trend(self) -> lineage.CycleTrend:
+        return pipeline.trend(self)
+
+    @property
+    def kinship(self) -> pd.DataFrame:
+        return pipeline.kinship(self)
+
+    @property
+    def rates(self) -> pd.DataFrame:
+        return pipeline.rates(self)
+
+    @once
+    def notes(self) -> list[Note]:
+        several = len(self.movies) > 1
+        notes = [n for movie in self.movies for n in about(movie.disc.name if several else None, movie.notes)]
+        if implausible := int(self.tracks["implausible"].sum()):
+            text = (
+                "Cells left out of the statistics, since they divide implausibly soon or into more than two: "
+                f"{implausible:,}."
+            )
+            notes.append(Note("implausible", text))
+        if (self.rates["unit"] == "lineage").any():
+            these = "these movies" if several else "this movie"
+            text = (
+                f"With fewer than three movies the replicate is the lineage, so p speaks for {these} alone."
+            )
+            notes.append(Note("few-movies", text))
+        return notes
+
+    @once
+    def _movies(self) -> dict[str, Movie]:
+        return {}
