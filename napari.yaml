@@ -38,8 +38,8 @@ contributions:
     - command: napari-flyqma.read
       accepts_directories: true
       filename_patterns:
-        ["*.flyqma", "*.tif", "*.tiff", "*.btf", "*.tf8", "*.lsm", "*.czi", "*.lif", "*.nd2", "*.oib", "*.zarr",
-         "*.png", "*.npy", "*.csv", "*.tsv", "*.txt", "*.xls", "*.xlsx", "*.xlsm", "*.parquet", "*.zip"]
+        ["*.flyqma", "*.tif", "*.tiff", "*.btf", "*.tf8", "*.lsm", "*.czi", "*.lif", "*.lof", "*.nd2", "*.oib", "*.oif",
+         "*.oir", "*.ims", "*.zarr", "*.vsi", "*.png", "*.npy", "*.csv", "*.tsv", "*.txt", "*.xls", "*.xlsx", "*.xlsm", "*.parquet", "*.zip"]
   writers:
     - command: napari-flyqma.write_labels
       display_name: Nuclei or genotypes as OME-TIFF

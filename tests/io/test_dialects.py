@@ -32,6 +32,7 @@ def ome_image(file, content="", attributes=""):
 @pytest.mark.parametrize("mode", ["RGBA", "LA"])
 def test_a_compressed_picture_with_alpha(tmp_path, pixels, mode):
     values = pixels[0, 0, : len(mode)].astype(np.uint8)
+    values[-1] = 255
     Image.fromarray(np.dstack(values)).save(tmp_path / "a.tif", compression="tiff_lzw")
     np.testing.assert_array_equal(read_image(tmp_path / "a.tif").data[0, :, 0], values[:-1])
 

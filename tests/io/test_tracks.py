@@ -132,10 +132,10 @@ def test_btrack_s_own_file(data):
 def test_trackmate_s_own_files(data, name):
     path = data / "formats" / "tracks" / name
     cells, root = fq.read_detections(path), ElementTree.parse(path)
-    tracks = [track.attrib for track in root.iter("Track")]
-    assert len(cells) == int(root.find(".//AllSpots").get("nspots"))
-    merges = sum(int(track["NUMBER_MERGES"]) + int(track["NUMBER_COMPLEX"]) for track in tracks)
-    assert (cells["parent"] >= 0).sum() == len(root.findall(".//Edge")) - merges
+    shown = {track.get("TRACK_ID") for track in root.iter("TrackID")}
+    tracks = [track for track in root.iter("Track") if track.get("TRACK_ID") in shown]
+    merges = sum(int(track.get("NUMBER_MERGES")) + int(track.get("NUMBER_COMPLEX")) for track in tracks)
+    assert (cells["parent"] >= 0).sum() == sum(map(len, tracks)) - merges
 
 
 @pytest.mark.parametrize("name", ["btrack.csv", "alone.csv"])

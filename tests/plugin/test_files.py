@@ -24,7 +24,7 @@ from tests.plugin.user import centre, color_at, loop, texts
 
 def test_the_manifest_offers_every_kind_of_file():
     (reader,) = PluginManifest.from_distribution("napari-flyqma").contributions.readers
-    assert {f"*{suffix}" for suffix in (*IMAGE_SUFFIXES, *TABLE_SUFFIXES, ".flyqma", ".zip")} == set(
+    assert {f"*{suffix}" for suffix in (*IMAGE_SUFFIXES, *TABLE_SUFFIXES, ".flyqma", ".zip", ".vsi")} == set(
         reader.filename_patterns
     )
 

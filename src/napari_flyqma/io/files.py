@@ -12,6 +12,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
+from itertools import count, takewhile
 from os import PathLike
 from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 from typing import TypeAlias, TypeVar
@@ -21,7 +22,7 @@ from napari_flyqma.model.errors import FlyqmaError, InputError
 
 AnyPath: TypeAlias = str | PathLike[str]
 
-_LOGGERS = ("tifffile", "liffile", "oiffile", "roifile", "imagecodecs")
+_LOGGERS = ("tifffile", "liffile", "oiffile", "oirfile", "roifile", "imagecodecs")
 _WARNERS = r"(tifffile|liffile|oiffile|roifile|nd2|zarr|numcodecs|openpyxl|PIL|napari_flyqma\.io)\b"
 # Signs of a cut-off file that roifile and the later versions of tifffile log as mere warnings.
 _DAMAGE = re.compile(r"corrupted (file|tag list)|invalid (value|next page) offset|exceeds data size")
@@ -138,6 +139,14 @@ def leaves_folder(name: str) -> bool:
 def in_order(paths: Iterable[AnyKindOfPath]) -> list[AnyKindOfPath]:
     """Sort by name with capitals first. Paths themselves compare without letter case on Windows alone."""
     return sorted(paths, key=lambda path: path.parts)
+
+
+def companion_files(path: Path) -> list[Path]:
+    """Return the files in which an Olympus image goes on: an OIF's planes, or an OIR's further parts."""
+    if path.suffix.lower() == ".oif" and (folder := Path(f"{path}.files")).is_dir():
+        return in_order(folder.iterdir())
+    parts = (path.with_name(f"{path.stem}_{number:05}") for number in count(1))
+    return list(takewhile(Path.is_file, parts)) if path.suffix.lower() == ".oir" else []
 
 
 def open_archive(path: AnyPath, limit: int = limits.ARCHIVE_BYTES) -> zipfile.ZipFile:

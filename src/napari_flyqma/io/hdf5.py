@@ -22,17 +22,27 @@ def open_hdf5(path: Path) -> Iterator[Any]:
 
 
 def member(group: Any, name: str) -> Any:
-    """Return a group's own member, or None."""
+    """Return a group's own member, or that of a group within it (`a/b`), or None."""
     import h5py
 
-    return group[name] if isinstance(group.get(name, getlink=True), h5py.HardLink) else None
+    for part in name.split("/"):
+        if not isinstance(group, h5py.Group) or not isinstance(group.get(part, getlink=True), h5py.HardLink):
+            return None
+        group = group[part]
+    return group
+
+
+def dataset(group: Any, name: str) -> Any:
+    """Return a dataset whose values are in the file itself."""
+    found = member(group, name)
+    if found is None or found.external or found.is_virtual:
+        raise InputError(f"It holds no '{name}' in {group.name}.")
+    return found
 
 
 def read_array(group: Any, name: str) -> Array:
-    """Read a dataset whose values are in the file itself, and are no more than a table may have."""
-    dataset = member(group, name)
-    if dataset is None or dataset.external or dataset.is_virtual:
-        raise InputError(f"It holds no '{name}' in {group.name}.")
-    limits.refuse_past(dataset.nbytes, limits.TABLE_BYTES, "bytes", name)
-    limits.refuse_past(len(dataset), 2 * limits.CELLS, "rows", name)
-    return np.asarray(dataset)
+    """Read a dataset that is no larger than a table may be."""
+    values = dataset(group, name)
+    limits.refuse_past(values.nbytes, limits.TABLE_BYTES, "bytes", name)
+    limits.refuse_past(len(values), 2 * limits.CELLS, "rows", name)
+    return np.asarray(values)

@@ -4,7 +4,7 @@ import importlib
 import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.util import find_spec
@@ -18,23 +18,45 @@ from napari_flyqma.io.planes import Planes, long_axes, name_axes
 from napari_flyqma.model import limits
 from napari_flyqma.model.columns import RESERVED
 from napari_flyqma.model.errors import InputError
-from napari_flyqma.model.stack import PixelSize, Stack
+from napari_flyqma.model.stack import NO_PIXEL_SIZE, PixelSize, Stack
 
 #: The module of `io.formats` for each suffix.
 _FORMATS = {
     **dict.fromkeys((".tif", ".tiff", ".btf", ".tf8", ".lsm"), "tiff"),
     ".czi": "zeiss",
-    ".lif": "leica",
+    **dict.fromkeys((".lif", ".lof"), "leica"),
     ".nd2": "nikon",
-    ".oib": "olympus",
+    **dict.fromkeys((".oib", ".oif"), "olympus"),
+    ".oir": "olympus_oir",
+    ".ims": "imaris",
     ".zarr": "ome_zarr",
     ".png": "plain",
     ".npy": "plain",
 }
 IMAGE_SUFFIXES = tuple(_FORMATS)
+# The libraries that cannot be installed everywhere.
+_NEEDS = {
+    "zeiss": ("pylibCZIrw", "Python 3.13 or older, and no Intel Mac"),
+    "olympus_oir": ("oirfile", "Python 3.12 or newer"),
+}
+_CONVERT = "Open it in Fiji, and save it as OME-TIFF with Plugins > Bio-Formats > Bio-Formats Exporter."
+#: What to do with each kind of image that we cannot read.
+UNREAD_SUFFIXES = {
+    **dict.fromkeys((".vsi", ".ets", ".zvi", ".dv", ".r3d", ".stk", ".nd", ".ics", ".lei", ".pic"), _CONVERT),
+    **dict.fromkeys((".sld", ".sldy", ".mvd2", ".liff", ".ipl", ".mrc", ".nrrd", ".nii", ".dcm"), _CONVERT),
+    **dict.fromkeys((".svs", ".ndpi", ".scn", ".qptiff", ".flex", ".c01", ".jp2", ".avi"), _CONVERT),
+    **dict.fromkeys((".poir", ".mpoir"), "It is a zip archive: unpack it, and open the .oir files in it."),
+    **dict.fromkeys(
+        (".jpg", ".jpeg", ".gif", ".bmp", ".webp", ".mp4", ".mov"),
+        "It is made for display, and its levels are not those measured. Use the microscope's own file, or "
+        "save it as TIFF in Fiji.",
+    ),
+}
 
 # Micrometres; outside this range a pixel size is a placeholder, such as an LSM's 1e-19 m.
 _PLAUSIBLE = (1e-4, 1e3)
+# Stage positions that all lie within this share of one field are placeholders: tiles overlap by half at most.
+_ONE_PLACE = 0.1
 _RGB = ("#ff0000", "#00ff00", "#0000ff")
 # What programs write for a channel that has no name.
 _NO_NAME = re.compile(r"|none|channel:\d+:\d+", re.IGNORECASE)
@@ -52,6 +74,8 @@ class Series:
         As stored, without axes of length 1. The `axes` of `read_image` renames these, letter for letter.
     refusal : str or None
         Why it has no sound reading; `planes` and `stack` are then None.
+    position : (y, x) or None
+        Where it lay on the stage, in micrometres. Only those of one file can be compared.
     """
 
     index: int
@@ -60,6 +84,27 @@ class Series:
     shape: tuple[int, ...]
     planes: Planes | None = None
     refusal: str | None = None
+    position: tuple[float, float] | None = None
+
+    @cached_property
+    def channels(self) -> list[str]:
+        """The names of its channels; none if it is refused."""
+        if self.planes is None:
+            return []
+        named = self._channel_axis in "CSQ"
+        return name_channels(self.planes.header.channels if named else (), self.planes.shape[1])
+
+    @property
+    def pixel_size(self) -> PixelSize:
+        """(z, y, x) in micrometres, with None where the file does not say."""
+        planes = self.planes
+        return _pixel_size(planes.header.pixel_size, planes.shape[2]) if planes else NO_PIXEL_SIZE
+
+    @property
+    def _channel_axis(self) -> str:
+        """The stored axis that is read as channels. Names and colours belong to the file's own."""
+        assert self.planes
+        return dict(zip(self.planes.axes, self.axes, strict=True)).get("C", "C")
 
     @cached_property
     def stack(self) -> Stack | None:
@@ -69,26 +114,18 @@ class Series:
         if self.planes is None:
             return None
         header, count = self.planes.header, self.planes.shape[1]
-        # Names and colours belong to the stored channel axis, whatever the user calls the others.
-        meant = dict(zip(self.planes.axes, self.axes, strict=True)).get("C", "C")
-        names, colors = (header.channels, header.colors) if meant in "CSQ" else ((), ())
-        if self.axes.endswith("S") and meant == "S" and count == len(_RGB):
+        colors = tuple(header.colors) if self._channel_axis in "CSQ" else ()
+        if self.axes.endswith("S") and self._channel_axis == "S" and count == len(_RGB):
             colors = _RGB
         with reading(self.planes.path):
             data = lazy_array(self.planes, self.index)
-        return Stack(
-            data,
-            name_channels(names, count),
-            _pixel_size(header.pixel_size, self.planes.shape[2]),
-            self.name,
-            tuple(colors) if len(colors) == count else (),
-            _saturation(header),
-        )
+        colors = colors if len(colors) == count else ()
+        return Stack(data, self.channels, self.pixel_size, self.name, colors, _saturation(header))
 
 
 def is_image(path: AnyPath) -> bool:
-    """Tell from its name whether a path is an image that we read."""
-    return _format(Path(path)) is not None
+    """Tell from its name whether a path is an image. For some kinds, reading says how to convert it."""
+    return _format(Path(path)) is not None or Path(path).suffix.lower() in UNREAD_SUFFIXES
 
 
 def image_name(path: AnyPath) -> str:
@@ -99,26 +136,20 @@ def image_name(path: AnyPath) -> str:
 def list_series(path: AnyPath, axes: str | None = None) -> list[Series]:
     """List a file's images, reading no pixels. A tile is a series, and a refused one keeps its number."""
     file = existing(path, folder_allowed=True)
-    if (module := _format(file)) is None:
-        kinds = ", ".join(IMAGE_SUFFIXES)
-        raise InputError(f"{path} is {'a folder, ' * file.is_dir()}not an image of a known kind ({kinds}).")
-    if module == "zeiss" and not find_spec("pylibCZIrw"):
-        raise InputError(
-            f"{path}: Zeiss's CZI reader, pylibCZIrw, is not installed. It needs Python 3.13 or older, and "
-            "no Intel Mac. Install napari-flyqma on such a Python, or export the image as OME-TIFF."
-        )
-    scan = importlib.import_module(f"napari_flyqma.io.formats.{module}").scan
+    scan = _scanner(file, path)
     found: list[Series] = []
     with reading(path):
         described: list[Header] = scan(file)
         for header in described:
-            found += _tiles(file, header, axes, len(found), alone=len(described) == 1)
+            found += _tiles(file, _without_alpha(header), axes, len(found), alone=len(described) == 1)
     if not found:
         raise damaged(path, "it holds no image")
     count = sum(math.prod(series.planes.shape[:3]) for series in found if series.planes)
     limits.refuse_past(count, limits.FILE_PLANES, "planes", path)
     if len(found) == 1:
         return [replace(found[0], name=image_name(file))]
+    if not _lie_apart(found):
+        found = [replace(series, position=None) for series in found]
     unique = len({series.name for series in found}) == len(found) and all(series.name for series in found)
     return [
         replace(s, name=f"{image_name(file)} - {s.name if unique else f'series {s.index}'}") for s in found
@@ -155,6 +186,7 @@ def read_image(path: AnyPath | Sequence[AnyPath], series: int = 0, axes: str | N
     ((1, 2, 1, 40, 60), ['DAPI', 'GFP'], (40, 60))
     """
     if not isinstance(path, str | os.PathLike):
+        path = _once_a_set(path, series, axes)
         return _join_channels(path, [read_image(one, series, axes) for one in path])
     chosen = choose_series(path, series, axes)
     assert chosen.stack is not None
@@ -179,6 +211,43 @@ def _format(path: Path) -> str | None:
     return _FORMATS.get(path.suffix.lower())
 
 
+def _scanner(file: Path, given: AnyPath) -> Callable[[Path], list[Header]]:
+    """Return the `scan` of a file's format, or raise what to do with the file."""
+    if (module := _format(file)) is None:
+        if remedy := UNREAD_SUFFIXES.get(file.suffix.lower()):
+            raise InputError(f"{given} is a kind of image that napari-flyqma cannot read. {remedy}")
+        kinds = ", ".join(IMAGE_SUFFIXES)
+        raise InputError(f"{given} is {'a folder, ' * file.is_dir()}not an image of a known kind ({kinds}).")
+    if module in _NEEDS and not find_spec((needs := _NEEDS[module])[0]):
+        raise InputError(
+            f"{given}: its reader, {needs[0]}, is not installed. It needs {needs[1]}. Install napari-flyqma "
+            "on such a Python, or export the image as OME-TIFF."
+        )
+    return importlib.import_module(f"napari_flyqma.io.formats.{module}").scan  # type: ignore[no-any-return]
+
+
+def _without_alpha(header: Header) -> Header:
+    """Drop a picture's transparency, which has one value in most of its pixels that are not 0.
+
+    An array of four channels is tagged as RGBA too, so only the pixels tell: those of three planes are read.
+    """
+    if not header.alpha or header.refusal or math.prod(header.shape[-3:-1]) > limits.PLANE_PIXELS:
+        return header
+    *leading, _, _, samples = header.shape
+    for place in sorted({tuple(int(share * (n - 1)) for n in leading) for share in (0, 0.5, 1)}):
+        alpha = header.read((*place, samples - 1))
+        if 2 * np.count_nonzero(alpha == alpha.max()) < np.count_nonzero(alpha):
+            return header
+    return replace(header, shape=(*header.shape[:-1], samples - 1))
+
+
+def _lie_apart(found: list[Series]) -> bool:
+    placed = [series for series in found if series.position]
+    fields = [s.planes.shape[4] * x for s in placed if s.planes and (x := s.pixel_size[2])]
+    places = np.array([series.position for series in placed])
+    return bool(placed) and np.ptp(places, axis=0).max() > _ONE_PLACE * min(fields, default=0)
+
+
 def _tiles(path: Path, header: Header, given: str | None, first: int, *, alone: bool) -> list[Series]:
     axes = "".join(header.axes[n] for n in long_axes(header))
     shape = tuple(int(header.shape[n]) for n in long_axes(header))
@@ -195,6 +264,8 @@ def _tiles(path: Path, header: Header, given: str | None, first: int, *, alone: 
         named = planes.axes
     grid = [length for axis, length in zip(named, shape, strict=True) if axis == "M"]
     limits.refuse_past(first + math.prod(grid), limits.SERIES, "series", path)
+    known = len(header.positions) == math.prod(grid) and np.isfinite(header.positions).all()
+    places = [(float(y), float(x)) for y, x in header.positions] if known else None
     return [
         replace(
             whole,
@@ -202,6 +273,7 @@ def _tiles(path: Path, header: Header, given: str | None, first: int, *, alone: 
             name=f"{header.name} tile {number + 1}".strip() if grid else header.name,
             planes=None if refusal else replace(planes, tile=tile),
             refusal=refusal,
+            position=places[number] if places else None,
         )
         for number, tile in enumerate(np.ndindex(*grid))
     ]
@@ -227,6 +299,17 @@ def _saturation(header: Header) -> float | None:
     """Files state their type's full range by default, which says nothing of the detector."""
     stated = header.saturation
     return stated if stated and header.dtype.kind == "u" and stated < np.iinfo(header.dtype).max else None
+
+
+def _once_a_set(paths: Sequence[AnyPath], series: int, axes: str | None) -> Sequence[AnyPath]:
+    """Keep one file of an OME set, since each of its files opens all its channels."""
+    if len(paths) < 2:
+        return paths
+    firsts: dict[object, AnyPath] = {}
+    for number, path in enumerate(paths):
+        planes = choose_series(path, series, axes).planes
+        firsts.setdefault(planes.header.home or number if planes else number, path)
+    return list(firsts.values())
 
 
 def _join_channels(paths: Sequence[AnyPath], stacks: list[Stack]) -> Stack:

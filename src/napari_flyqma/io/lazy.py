@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_flyqma.io.formats.header import Index, version
 from napari_flyqma.io.planes import Planes
-from napari_flyqma.model.arrays import Array, LazyArray
+from napari_flyqma.model.arrays import Array, LazyArray, load
 
 
 def lazy_array(planes: Planes, number: int) -> LazyArray:
@@ -43,10 +43,7 @@ class _PlaneArray(da.Array):  # type: ignore[misc]
             return np.asarray(self.compute(), dtype)
         if self.ndim == 2:
             return np.asarray(self.planes.read(*self.at), dtype)
-        values = np.empty(self.shape, dtype or self.dtype)
-        for index in np.ndindex(self.shape[:-2]):
-            values[index] = self.planes.read(*self.at, *index)
-        return values
+        return np.asarray(load(self, workers=1), dtype)
 
     def __reduce__(self) -> Any:
         return (_part, (self.planes, self.token, self.at)) if self._is_as_read() else super().__reduce__()

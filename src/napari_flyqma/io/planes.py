@@ -14,6 +14,9 @@ from napari_flyqma.model.errors import InputError
 
 # An unnamed axis of at most this length is taken for channels, and a longer one for depth.
 _MOST_CHANNELS = 4
+# An unnamed last axis holds channels if the two before it are this many times as long: no one images a strip
+# so narrow through so many planes.
+_NARROW = 5
 _UNSOUND = {"E": "a spectral sweep", "H": "a lifetime (FLIM) image", "A": "a series of view angles"}
 
 
@@ -107,7 +110,8 @@ def name_axes(header: Header, given: str | None = None) -> str:
 
 
 def _name_unknown(axes: str, shape: list[int]) -> str:
-    if axes.endswith("QYX") and "C" not in axes and shape[-1] <= _MOST_CHANNELS < min(shape[-3:-1]):
+    side = min(shape[-3:-1])
+    if axes.endswith("QYX") and "C" not in axes and shape[-1] <= max(_MOST_CHANNELS, side / _NARROW) < side:
         axes = axes[:-3] + "YXC"
     named = list(axes)
     unknown = [n for n, axis in enumerate(axes) if axis == "Q"]

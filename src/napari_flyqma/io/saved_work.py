@@ -23,7 +23,7 @@ from napari_flyqma.io.files import (
 )
 from napari_flyqma.io.formats import plain
 from napari_flyqma.io.hdf5 import member, open_hdf5, read_array
-from napari_flyqma.io.images import choose_series, is_image, name_channels, read_image
+from napari_flyqma.io.images import IMAGE_SUFFIXES, choose_series, is_image, name_channels, read_image
 from napari_flyqma.io.masks import fit_mask, read_mask
 from napari_flyqma.io.text import read_text
 from napari_flyqma.model import limits
@@ -172,7 +172,11 @@ def _read_flyqma(folder: Path) -> SavedDisc:
 
 
 def _find_image(folder: Path) -> tuple[Path | None, str | None]:
-    images = [path for path in in_order(folder.iterdir()) if path.stem == folder.name and is_image(path)]
+    images = [
+        path
+        for path in in_order(folder.iterdir())
+        if path.stem == folder.name and path.suffix.lower() in IMAGE_SUFFIXES
+    ]
     images = images or [path for path in in_order(folder.glob("[!.]*.[tT][iI][fF]*")) if is_image(path)][:1]
     if not images:
         return None, None

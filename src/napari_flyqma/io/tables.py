@@ -5,7 +5,6 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
-from typing import BinaryIO
 
 import pandas as pd
 
@@ -160,6 +159,7 @@ def _without_unnamed(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
 
 def _read_parquet(path: Path) -> pd.DataFrame:
     """Read a table, with a named index as columns. Its size is checked before it is unpacked."""
+    import pyarrow.compute
     import pyarrow.parquet
 
     with path.open("rb") as stream:
@@ -173,18 +173,12 @@ def _read_parquet(path: Path) -> pd.DataFrame:
         limits.refuse_past(values, limits.TABLE_VALUES, "values", path)
         size = sum(group.total_byte_size for group in groups)
         limits.refuse_past(size, limits.TABLE_BYTES, "unpacked bytes", path)
+        # The file keeps each text once, however many rows have it, so they are counted in that form.
         texts = [c.name for c in file.schema if c.physical_type == "BYTE_ARRAY" and c.path == c.name]
-        limits.refuse_past(_text_bytes(stream, texts), limits.TABLE_BYTES, "bytes of text", path)
-        table = file.read().to_pandas()
-    return table.reset_index(drop=not any(table.index.names))
-
-
-def _text_bytes(stream: BinaryIO, columns: list[str]) -> int:
-    """Add up the texts, each of which the file keeps, and counts, once however many rows have it."""
-    import pyarrow.compute
-    import pyarrow.parquet
-
-    coded = pyarrow.parquet.ParquetFile(stream, read_dictionary=columns).read(columns)
+        coded = pyarrow.parquet.ParquetFile(stream, metadata=stated, read_dictionary=texts).read()
     chunks = (chunk for column in coded for chunk in column.chunks if pyarrow.types.is_dictionary(chunk.type))
     lengths = (pyarrow.compute.binary_length(chunk.dictionary).take(chunk.indices) for chunk in chunks)
-    return sum(pyarrow.compute.sum(length, min_count=0).as_py() for length in lengths)
+    size = sum(pyarrow.compute.sum(length, min_count=0).as_py() for length in lengths)
+    limits.refuse_past(size, limits.TABLE_BYTES, "bytes of text", path)
+    table = coded.cast(file.schema_arrow).to_pandas()
+    return table.reset_index(drop=not any(table.index.names))

@@ -43,6 +43,10 @@ class Header:
         Why the series cannot be read, as the end of a sentence that begins with its name.
     home : Path or None
         The file with its first plane, if it is one of a set that each of the set's files opens whole.
+    positions : sequence of (y, x)
+        Where each tile lay on the stage, in micrometres; empty where the file does not say.
+    alpha : bool
+        The last sample is tagged as transparency, as the fourth channel of an array often is too.
     """
 
     axes: str
@@ -56,6 +60,8 @@ class Header:
     saturation: float | None = None
     refusal: str | None = None
     home: Path | None = None
+    positions: Sequence[Sequence[float]] = ()
+    alpha: bool = False
 
 
 def refused(name: str, refusal: str) -> Header:
@@ -75,6 +81,15 @@ def micrometres(length: Any, unit: object) -> float | None:
         return abs(float(length)) * factor if factor else None
     except (TypeError, ValueError):
         return None
+
+
+def stage_position(y: Any, x: Any, unit: object) -> list[tuple[float, float]]:
+    """Convert a place on the stage from metadata to `Header.positions`, which are empty if it is none."""
+    factor = micrometres(1, unit)
+    try:
+        return [(float(y) * factor, float(x) * factor)] if factor else []
+    except (TypeError, ValueError):
+        return []
 
 
 def plane_key(axes: str, index: Index) -> tuple[int | slice, ...]:

@@ -1,4 +1,4 @@
-"""Leica LIF files."""
+"""Leica's LIF projects, and the LOF files that hold one image each."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +8,15 @@ import liffile
 import numpy as np
 
 from napari_flyqma.io.files import damaged
-from napari_flyqma.io.formats.header import CUT_OFF, Header, Index, ceiling, micrometres, refused
+from napari_flyqma.io.formats.header import (
+    CUT_OFF,
+    Header,
+    Index,
+    ceiling,
+    micrometres,
+    refused,
+    stage_position,
+)
 from napari_flyqma.model.arrays import Array
 from napari_flyqma.model.errors import InputError
 
@@ -32,7 +40,8 @@ def scan(path: Path) -> list[Header]:
         if 2 * int.from_bytes(stream.read(13)[9:], "little") > path.stat().st_size:
             raise damaged(path, "it ends within its header")
     with liffile.LifFile(path) as file:
-        if file.xml_element.find("Element/Children/Reference") is not None:
+        has_pixels = file.type in (liffile.LifFileType.LIF, liffile.LifFileType.LOF)
+        if not has_pixels or file.xml_element.find("Element/Children/Reference") is not None:
             raise InputError(f"{path} only lists other files. In LAS X, save the project as one LIF file.")
         # Of images with one name, an older liffile lists the last alone. Numbers must not vary with it.
         images: list[Any] = list({image.path: image for image in file.images}.values())
@@ -93,17 +102,29 @@ def _describe(path: Path, image: Any) -> Header:
         return refused(image.name, "has channels of different or unknown pixel types")
     starts = tuple(block.offset + int(channel.get("BytesInc")) for channel in channels)
     end = max(starts) + _extent(shape, steps) + dtype.itemsize
+    tiles = image.xml_element.findall("Data/Image/Attachment[@Name='TileScanInfo']") if "M" in axes else []
+    swapped = any(info.get("SwapXY") == "1" for info in tiles)
+    down, across = ("PosX", "PosY") if swapped else ("PosY", "PosX")
+    places = (stage_position(tile.get(down), tile.get(across), "m") for info in tiles for tile in info)
     return Header(
         "C" + "".join(axes),
         (len(channels), *shape),
         dtype,
         _Strided(path, dtype, starts, shape, steps),
         image.name,
+        # A LIF's channels stay C1, C2, ..., by which studies and scripts know its columns.
+        channels=[_dye(channel) for channel in channels] if path.suffix.lower() == ".lof" else (),
         colors=[_COLORS.get(channel.get("LUTName")) for channel in channels],
         pixel_size=(sizes.get("Z"), sizes.get("Y"), sizes.get("X")),
         saturation=ceiling(max(int(channel.get("Resolution")) for channel in channels)),
         refusal=CUT_OFF if end > min(block.offset + block.size, path.stat().st_size) else None,
+        positions=[position for place in places for position in place],
     )
+
+
+def _dye(channel: Any) -> str:
+    """Return a channel's dye, which LAS X writes with its maker, as in `Leica/DAPI`."""
+    return str(channel.findtext("ChannelProperty[Key='DyeName']/Value", "")).rpartition("/")[2]
 
 
 def _extent(shape: tuple[int, ...], steps: tuple[int, ...]) -> int:

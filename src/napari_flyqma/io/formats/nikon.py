@@ -26,6 +26,7 @@ def scan(path: Path) -> list[Header]:
         calibrated = channels[0].volume.axesCalibrated if channels else (False,) * 3
         x, y, z = (size if known else None for size, known in zip(file.voxel_size(), calibrated, strict=True))
         attributes, dtype = file.attributes, file.dtype
+        points = [p for loop in file.experiment if loop.type == "XYPosLoop" for p in loop.parameters.points]
     # A line that is scanned again and again is stored as a picture, with time for its height.
     is_line_scan = any("time" in channel.volume.axesInterpretation[:2] for channel in channels)
     if loops := [axis for axis in sizes if axis not in _FRAME_AXES]:
@@ -45,6 +46,7 @@ def scan(path: Path) -> list[Header]:
             pixel_size=(z, y, x),
             saturation=ceiling(attributes.bitsPerComponentSignificant),
             refusal=LINE_SCAN if is_line_scan else None,
+            positions=[(point.stagePositionUm.y, point.stagePositionUm.x) for point in points],
         )
     ]
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import zarr
 
-from napari_flyqma.io.formats.header import Header, Index, micrometres, plane_key, refused
+from napari_flyqma.io.formats.header import Header, Index, micrometres, plane_key, refused, stage_position
 from napari_flyqma.model import limits
 from napari_flyqma.model.arrays import Array
 from napari_flyqma.model.errors import InputError
@@ -60,12 +60,15 @@ def _describe(path: Path, group: Any) -> Header:
         array = zarr.Array(zarr.AsyncArray(nested, array.store_path))
     # Axes were fixed before version 0.3, and bare names before 0.4.
     axes = [{"name": axis} if isinstance(axis, str) else axis for axis in pyramid.get("axes", "tczyx")]
-    letters = "".join(_letter(axis) for axis in axes)
+    letters = _letters(axes)
     steps = (*level.get("coordinateTransformations", ()), *pyramid.get("coordinateTransformations", ()))
     scale = np.prod([np.ones(array.ndim), *(step["scale"] for step in steps if "scale" in step)], axis=0)
     sizes = {
         k: micrometres(size, axis.get("unit")) for k, size, axis in zip(letters, scale, axes, strict=True)
     }
+    corner = sum((np.array(step["translation"]) for step in steps if "translation" in step), 0 * scale)
+    centre = dict(zip(letters, corner + scale * array.shape / 2, strict=True))
+    unit = dict(zip(letters, axes, strict=True)).get("X", {}).get("unit")
     channels = metadata.get("omero", {}).get("channels", [])
     colors = [re.fullmatch("#?([0-9a-f]{6})", str(channel.get("color")).lower()) for channel in channels]
     return Header(
@@ -77,16 +80,22 @@ def _describe(path: Path, group: Any) -> Header:
         [channel.get("label") for channel in channels],
         [f"#{color[1]}" if color else None for color in colors],
         (sizes.get("Z"), sizes.get("Y"), sizes.get("X")),
+        # A plate's fields count from their own well.
+        positions=() if "/" in group.path else stage_position(centre.get("Y"), centre.get("X"), unit),
     )
 
 
-def _letter(axis: dict[str, Any]) -> str:
-    name = str(axis["name"]).upper()
-    return (
-        name
-        if name in ("T", "C", "Z", "Y", "X")
-        else {"time": "T", "channel": "C"}.get(axis.get("type", ""), "Q")
-    )
+def _letters(axes: list[dict[str, Any]]) -> str:
+    """Name axes by their own names, or else by their types. Those of space are in the order z, y, x."""
+    names = [str(axis["name"]).upper() for axis in axes]
+    space = [letter for letter in "QQZYX" if letter not in names]
+    letters = ""
+    for name, axis in zip(names[::-1], axes[::-1], strict=True):
+        kind = axis.get("type", "")
+        if name not in tuple("TCZYX"):
+            name = space.pop() if kind == "space" else {"time": "T", "channel": "C"}.get(kind, "Q")
+        letters = name + letters
+    return letters
 
 
 @dataclass(frozen=True)

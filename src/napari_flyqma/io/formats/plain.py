@@ -13,7 +13,7 @@ from napari_flyqma.model.errors import InputError
 
 # Width, height, bit depth and colour type, which the format fixes at the start of the file.
 _PNG_HEADER = struct.Struct(">16xIIBB")
-_RGB_TYPES = (2, 6)
+_SAMPLES = {2: 3, 6: 4}  # of RGB, and of RGB with alpha
 
 
 def scan(path: Path) -> list[Header]:
@@ -22,12 +22,12 @@ def scan(path: Path) -> list[Header]:
 
 
 def _scan_png(path: Path) -> list[Header]:
-    """Describe a PNG file. A palette's indices are the values, and alpha is no channel."""
+    """Describe a PNG file. A palette's indices are the values."""
     with PngImageFile(path) as picture, path.open("rb") as file:
         picture.verify()
         width, height, depth, color_type = _PNG_HEADER.unpack(file.read(_PNG_HEADER.size))
-    shape = (height, width, 3 if color_type in _RGB_TYPES else 1)
-    return [Header("YXS", shape, np.dtype(np.uint16 if depth == 16 else np.uint8), partial(_read_png, path))]
+    shape, dtype = (height, width, _SAMPLES.get(color_type, 1)), np.dtype("u2" if depth == 16 else "u1")
+    return [Header("YXS", shape, dtype, partial(_read_png, path), alpha=shape[2] == 4)]
 
 
 def _read_png(path: Path, index: Index) -> Array:

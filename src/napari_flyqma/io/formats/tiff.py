@@ -16,7 +16,16 @@ import numpy as np
 import tifffile
 
 from napari_flyqma.io.files import damaged, leaves_folder, reading
-from napari_flyqma.io.formats.header import CUT_OFF, Header, Index, ceiling, micrometres, plane_key, version
+from napari_flyqma.io.formats.header import (
+    CUT_OFF,
+    Header,
+    Index,
+    ceiling,
+    micrometres,
+    plane_key,
+    stage_position,
+    version,
+)
 from napari_flyqma.model import limits
 from napari_flyqma.model.arrays import Array
 from napari_flyqma.model.errors import InputError
@@ -77,6 +86,9 @@ class _Parsed:
             limits.refuse_past(
                 math.prod(tiff.pages.first.shaped[2:4]), limits.PLANE_PIXELS, "pixels a plane", path
             )
+            if tiff.is_shaped and (_other_files(ome) or _stated_planes(ome) == len(tiff.pages)):
+                # tifffile prefers its own note of an array's shape, which names no axis, to OME's.
+                tiff.is_shaped = not _has_pages_of(ome, tiff.pages.first)  # type: ignore[attr-defined]
             for name in _other_files(ome):
                 if leaves_folder(name):
                     raise InputError(f"{path} has planes in '{name}', which is outside its folder.")
@@ -202,6 +214,13 @@ def _stated_planes(ome: ElementTree.Element) -> int:
     return max(sized, sum(int(run.get("PlaneCount", run.get("NumPlanes", 0))) for run in runs))
 
 
+def _has_pages_of(ome: ElementTree.Element, page: tifffile.TiffPage) -> bool:
+    """Tell whether OME metadata fit a file's first page. They may have been copied from another image."""
+    pixels = ome.find("{*}Image/{*}Pixels")
+    size = (str(page.imagelength), str(page.imagewidth))
+    return pixels is not None and (pixels.get("SizeY"), pixels.get("SizeX")) == size
+
+
 def _other_files(ome: ElementTree.Element) -> set[str]:
     """Return the names of the files that tifffile opens for an OME set's planes."""
     links = ome.iterfind("{*}Image/{*}Pixels/{*}TiffData/{*}UUID")
@@ -215,9 +234,13 @@ def _describe(
     series: list[Header],
 ) -> list[Header]:
     """Add to each series, which tifffile has `found`, what the file's metadata say of it."""
-    images = ome.findall("{*}Image") if found[0].kind in ("ome", "mmstack") else []
+    first = found[0].keyframe
+    # An array of three or four channels is saved as RGB, whatever the OME metadata beside it say.
+    as_rgb = _has_pages_of(ome, first) and _stated_planes(ome) == len(found[0]) * first.samplesperpixel
+    images = ome.findall("{*}Image") if found[0].kind in ("ome", "mmstack") or as_rgb else []
     if found[0].kind == "mmstack":
         # Micro-Manager's positions are one series to tifffile, and have the same channels.
+        series = [replace(one, positions=[p for image in images for p in _position(image)]) for one in series]
         images = images[:1]
     elif len(images) != len(series):
         # tifffile passes over an image none of whose planes is there.
@@ -233,7 +256,9 @@ def _describe(
             header = _lsm(header, tiff.lsm_metadata or {})
         else:
             header = _imagej(_plain(header, page), page, tiff.imagej_metadata or {})
-        described.append(_without_alpha(header, page))
+        alpha = header.axes.endswith("S") and bool(page.extrasamples) and page.extrasamples[-1] in _ALPHA
+        # From Python, pictures are saved in 8 bits.
+        described.append(replace(header, alpha=alpha and (not page.is_shaped or header.dtype == np.uint8)))
     return described
 
 
@@ -289,24 +314,28 @@ def _ome(header: Header, image: ElementTree.Element) -> Header:
         colors=[f"#{int(c) >> 8 & 0xFFFFFF:06x}" if re.fullmatch(r"-?\d+", c) else None for c in colors],
         pixel_size=(z, y, x),
         saturation=ceiling(pixels.get("SignificantBits")),
+        positions=header.positions or _position(image),
     )
+
+
+def _position(image: ElementTree.Element) -> list[tuple[float, float]]:
+    for tag, name in (("{*}Pixels/{*}Plane", "Position"), ("{*}StageLabel", "")):
+        if (place := image.find(tag)) is not None and place.get(f"{name}X"):
+            # Bio-Formats gives the stage's micrometres as "reference frame", which is the default too.
+            unit = place.get(f"{name}XUnit", "µm").replace("reference frame", "µm")
+            return stage_position(place.get(f"{name}Y"), place.get(f"{name}X"), unit)
+    return []
 
 
 def _lsm(header: Header, metadata: dict[str, Any]) -> Header:
     z, y, x = (micrometres(metadata.get(f"VoxelSize{axis}"), "m") for axis in "ZYX")
     channels = metadata.get("ChannelColors") or {}
+    # Each is (x, y, z) in metres. Tiles are the outer axis, and count from their position.
+    tiles, places = (metadata.get(key, np.zeros((1, 3))) for key in ("TilePositions", "Positions"))
     return replace(
         header,
         channels=channels.get("ColorNames", ()),
         colors=[f"#{bytes(color[:3]).hex()}" for color in channels.get("Colors", ())],
+        positions=[1e6 * (tile + place)[1::-1] for tile in tiles for place in places],
         pixel_size=(z, y, x),
     )
-
-
-def _without_alpha(header: Header, page: tifffile.TiffPage) -> Header:
-    """Drop alpha from a picture. Arrays of four channels saved from Python are tagged as RGBA too."""
-    if not header.axes.endswith("S") or not page.extrasamples or page.extrasamples[-1] not in _ALPHA:
-        return header
-    if page.is_shaped and header.dtype != np.uint8:
-        return header
-    return replace(header, shape=(*header.shape[:-1], header.shape[-1] - 1))

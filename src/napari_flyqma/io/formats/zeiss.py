@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 from pylibCZIrw import czi
 
-from napari_flyqma.io.formats.header import Header, Index, ceiling, micrometres, refused
+from napari_flyqma.io.formats.header import Header, Index, ceiling, micrometres, refused, stage_position
 from napari_flyqma.model.arrays import Array
 
 _TYPES = {
@@ -47,7 +47,9 @@ def scan(path: Path) -> list[Header]:
         types = {c: file.get_channel_pixel_type(c) for axes in positions.values() for c in axes.get("C", [0])}
         metadata = ElementTree.fromstring(file.raw_metadata)
     channels = metadata.findall("Metadata/Information/Image/Dimensions/Channels/Channel")
-    names = {s.get("Index"): s.get("Name", "") for s in metadata.iterfind(".//Dimensions/S/Scenes/Scene")}
+    scenes = metadata.findall(".//Dimensions/S/Scenes/Scene")
+    names = {scene.get("Index"): scene.get("Name", "") for scene in scenes}
+    centres = {scene.get("Index"): scene.findtext("CenterPosition", "") for scene in scenes}
     z, y, x = (
         micrometres(metadata.findtext(f"Metadata/Scaling/Items/Distance[@Id='{axis}']/Value"), "m")
         for axis in "ZYX"
@@ -62,6 +64,7 @@ def scan(path: Path) -> list[Header]:
             series.append(refused(names.get(str(scene), ""), "has no plane at its full resolution"))
             continue
         (left, top), (width, height) = np.min(corners[scene], 0).tolist(), np.ptp(corners[scene], 0).tolist()
+        across, _, down = centres.get(str(scene), "").partition(",")
         series.append(
             Header(
                 "".join(steps).translate(_OUR_AXES) + "YXS",
@@ -73,6 +76,7 @@ def scan(path: Path) -> list[Header]:
                 [f"#{color[-6:].lower()}" if (color := c.findtext("Color")) else None for c in own],
                 (z, y, x),
                 ceiling(metadata.findtext("Metadata/Information/Image/ComponentBitCount")),
+                positions=stage_position(down, across, "µm"),
             )
         )
     return series

@@ -1,6 +1,7 @@
 """TrackMate's saved sessions and exported tables. Positions stay in its units, and `t` is its frame."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -26,7 +27,8 @@ _MOST_SPOTS_MATCHED = 2000
 def read_xml(path: Path) -> pd.DataFrame:
     """Read a session, or the short form that "Export tracks to XML file" writes.
 
-    Spots that TrackMate's filters hide are `rejected`. Of tracks that merge, the nearer goes on.
+    Spots that TrackMate's filters hide, themselves or with their track, are left out.
+    Of tracks that merge, the nearer goes on.
     """
     limits.refuse_past(path.stat().st_size, limits.TABLE_BYTES, "bytes", path.name)
     root = ElementTree.parse(path).getroot()
@@ -45,11 +47,20 @@ def read_xml(path: Path) -> pd.DataFrame:
         **{name: pd.to_numeric(spots[name], errors="coerce") for name in spots if name != "name"}
     )
     check_positions(spots, "tyx")
-    if "VISIBILITY" in spots:
-        spots["rejected"] = spots["VISIBILITY"] == 0
-    edges = np.array([[edge.attrib[end] for end in _ENDS] for edge in root.iter("Edge")], np.int64)
+    kept = root.find("Model/FilteredTracks")
+    shown = {track.get("TRACK_ID") for track in (root.iter("Track") if kept is None else kept)}
+    dropped = _edges(track for track in root.iter("Track") if track.get("TRACK_ID") not in shown)
+    hidden = spots["id"].isin(dropped.ravel()) | (spots.get("VISIBILITY", 1) == 0)
+    if hidden.all():
+        raise InputError("TrackMate's filters hide all its spots.")
+    spots = spots[~hidden].reset_index(drop=True)
     first = [name for name in _NAMES.values() if name in spots]
-    return _with_edges(spots[[*first, *spots.columns.drop(first)]], edges.reshape(-1, 2))
+    return _with_edges(spots[[*first, *spots.columns.drop(first)]], _edges([root]))
+
+
+def _edges(parts: Iterable[ElementTree.Element]) -> Integers:
+    ends = [[edge.attrib[end] for end in _ENDS] for part in parts for edge in part.iter("Edge")]
+    return np.array(ends, np.int64).reshape(-1, 2)
 
 
 def is_spot_table(table: pd.DataFrame) -> bool:

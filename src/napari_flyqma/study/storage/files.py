@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from napari_flyqma.io.files import in_order
+from napari_flyqma.io.files import companion_files, in_order
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.parallel import thread_map
 from napari_flyqma.model.settings import Frozen
@@ -66,7 +66,8 @@ class Files:
 
     def _digest(self, path: Path, workers: int = 1) -> str:
         try:
-            parts = in_order(p for p in path.rglob("*") if _is_content(p)) if path.is_dir() else [path]
+            others = in_order(path.rglob("*")) if path.is_dir() else companion_files(path)
+            parts = [*([] if path.is_dir() else [path]), *filter(_is_content, others)]
             stamp = digest([(status.st_size, status.st_mtime_ns) for status in map(Path.stat, parts)])
             return self._cache.get(Slot(f"file/{path}", stamp, str), lambda: self._read(parts, workers))
         except OSError as error:
