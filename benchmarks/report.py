@@ -13,7 +13,7 @@ from common import cpu_seconds
 from PIL import Image
 
 import napari_flyqma as fq
-from napari_flyqma.api.demo import run_demo
+from napari_flyqma.api.runs import run_demo
 from napari_flyqma.api.simulations import write_disc
 from napari_flyqma.report.page import export_report
 from napari_flyqma.simulation.settings import DiscSettings

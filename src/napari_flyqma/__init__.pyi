@@ -1,7 +1,7 @@
 from .api.exporting import export as export
 from .api.images import segment as segment
-from .api.movies import track_movies as track_movies
 from .api.runs import run as run
+from .api.runs import track_movies as track_movies
 from .api.scoring import score as score
 from .api.tables import annotate as annotate
 from .api.tables import compare as compare

@@ -12,7 +12,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import napari_flyqma as fq
-from napari_flyqma.api import disc_exports
+from napari_flyqma.api import exporting
 from napari_flyqma.api.outputs import file_names
 from napari_flyqma.cli.app import main
 from tests.report.pages import read_page, svg_texts, words
@@ -58,15 +58,15 @@ def test_images_and_outlines_agree_with_the_tables(study):
 
 
 def test_names_stay_text_in_files_and_their_names(awkward, tmp_path):
-    analysis = awkward.analysis
-    paths = disc_exports.export_figures(analysis, tmp_path, discs="=1+1")
-    paths += disc_exports.export_pictures(analysis, tmp_path, "svg")
+    analysis = awkward.results
+    paths = exporting.export_figures(analysis, tmp_path, discs="=1+1")
+    paths += exporting.export_pictures(analysis, tmp_path, "svg")
     texts = {text for path in paths for text in svg_texts(path.read_bytes())}
     assert {"<script>", "=1+1", "$x_$", "_a"} <= texts
     assert [path.name for path in paths[-3:]] == ["script.svg", "1+1.svg", "x.svg"]
     assert set(paths) == {path for path in tmp_path.rglob("*") if path.is_file()}
 
-    (workbook,) = disc_exports.export_tables(analysis, tmp_path)
+    (workbook,) = exporting.export_tables(analysis, tmp_path)
     book = openpyxl.load_workbook(workbook)
     assert not any(cell.data_type == "f" for sheet in book for row in sheet for cell in row)
     assert [cell.value for cell in book["discs"]["A"]] == ["disc", "<script>", "=1+1", "$x_$"]
@@ -94,7 +94,7 @@ def test_prism_sheets_keep_their_genotypes_and_put_the_control_first(discs, tmp_
     cells[["disc", "condition", "x", "y", "marker", reporter]].to_csv(tmp_path / "a.csv", index=False)
     options = {"marker": "marker", "reporter": reporter, "names": ["homozygous mutant", "het", "wild type"]}
     study = fq.run(tmp_path / "a.csv", out=tmp_path / "study", report=False, workers=1, **options)
-    book = openpyxl.load_workbook(*disc_exports.export_tables(study.results, tmp_path))
+    book = openpyxl.load_workbook(*exporting.export_tables(study.results, tmp_path))
     assert next(book[title].values) == ("control", "RNAi")
 
 

@@ -68,7 +68,7 @@ def test_the_page_is_the_same_anywhere_and_needs_nothing_else(study, tmp_path):
     page = write_page(study)
     moved = fq.Study.open(shutil.copytree(study.folder.parent, tmp_path / "elsewhere") / "study")
     with processes(1) as pool, moved:
-        export_report(moved, moved.analysis, pool=pool)
+        export_report(moved, moved.results, pool=pool)
     text = (study.folder / "report.html").read_text("utf-8")
     assert text == (moved.folder / "report.html").read_text("utf-8")
     assert tmp_path.name not in text

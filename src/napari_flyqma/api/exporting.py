@@ -1,27 +1,39 @@
-"""`export`: checks what is asked for, brings the study up to date, and has each kind of file written."""
+"""A study as files for other programs: figures, pictures, tables, label images and outlines."""
 
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
-from napari_flyqma.api.disc_exports import (
-    export_figures,
-    export_images,
-    export_outlines,
-    export_pictures,
-    export_tables,
-)
-from napari_flyqma.api.movie_exports import export_movies
+import numpy as np
+import pandas as pd
+
+from napari_flyqma.api.outputs import file_names
 from napari_flyqma.api.runs import finish
-from napari_flyqma.api.saving import TABLE_FORMATS, Names, listed, read_formats
+from napari_flyqma.clones import outline_clones
+from napari_flyqma.io.export import write_genotypes, write_labels, write_table, write_workbook
+from napari_flyqma.io.regions import clone_regions, write_regions
+from napari_flyqma.io.tracks.challenge import dot_frames, write_challenge
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.progress import Progress, one_of, silent, within
 from napari_flyqma.model.regions import Plane
-from napari_flyqma.plots.export import FIGURE_FORMATS
+from napari_flyqma.plots.export import FIGURE_FORMATS, save_figure
+from napari_flyqma.report.discs import name_image
+from napari_flyqma.report.embedding import Plot
+from napari_flyqma.report.figures import fit_plots, study_plots
+from napari_flyqma.report.movies import movie_plots
+from napari_flyqma.report.scene import make_scene
+from napari_flyqma.report.sheets import prism_sheets
+from napari_flyqma.study.discs.image_disc import ImageDisc
+from napari_flyqma.study.results.mosaic import ImageResults, MosaicResults, Replicate
 from napari_flyqma.study.results.movies import MovieResults
 from napari_flyqma.study.storage import folders
-from napari_flyqma.study.study import Location, Study
+from napari_flyqma.study.study import AnyResults, Location, Study
 
 #: The folder within a study that exports go to, unless another is named.
 EXPORTS = folders.FURTHER
+TABLE_FORMATS = ("csv", "parquet", "xlsx")
+Names = str | Sequence[str]
 
 
 def export(
@@ -79,41 +91,32 @@ def export(
     tables = read_formats(tables or TABLE_FORMATS * everything, TABLE_FORMATS)
     if (channels or plane is not None) and not pictures:
         raise InputError("Channels and a plane are for the pictures. Name their format too: svg, pdf or png.")
-    if study.results.context.has_movies and (pictures or outlines) and not everything:
-        raise InputError("A study of movies has figures, tables and images, but no pictures or outlines.")
     folder = _check_folder(study, out, overwrite)
     for name in listed(discs):
         if all(name != disc.record.part_of for disc in study.results.discs.values()):
             study.disc(name)
-    wanted = [
-        bool(kind) for kind in (pictures, figures, tables, images or everything, outlines or everything)
+    # For a movie, everything means all that it has, which is no pictures or outlines.
+    has_clones = not (everything and isinstance(study.results, MovieResults))
+    asked = [
+        (
+            pictures and has_clones,
+            partial(export_pictures, formats=pictures, channels=channels, plane=plane, discs=discs),
+        ),
+        (figures, partial(export_figures, formats=figures, discs=discs)),
+        (tables, partial(export_tables, formats=tables)),
+        (images or everything, partial(export_images, discs=discs)),
+        ((outlines or everything) and has_clones, partial(export_outlines, discs=discs)),
     ]
-    steps = (one_of(progress, index, 1 + sum(wanted)) for index in range(1 + sum(wanted)))
+    writers = [write for is_asked, write in asked if is_asked]
     was_writer = study.history.is_writer
     try:
-        results = finish(study, next(steps), report=report, workers=workers)
+        results = finish(study, one_of(progress, 0, len(writers) + 1), report=report, workers=workers)
     finally:
         if not was_writer:
             study.history.release()
-    if isinstance(results, MovieResults):
-        chosen = {"figures": figures, "tables": tables, "discs": listed(discs)}
-        rest = within(progress, 1 / (1 + sum(wanted)), 1)
-        written = export_movies(results, folder, **chosen, images=images or everything, progress=rest)
-        folders.clear_further(study.folder)
-        return written
     written = []
-    if pictures:
-        written += export_pictures(
-            results, folder, pictures, next(steps), discs=discs, channels=channels, plane=plane
-        )
-    if figures:
-        written += export_figures(results, folder, figures, next(steps), discs=discs)
-    if tables:
-        written += export_tables(results, folder, tables, next(steps))
-    if images or everything:
-        written += export_images(results, folder, next(steps), discs=discs)
-    if outlines or everything:
-        written += export_outlines(results, folder, next(steps), discs=discs)
+    for index, write in enumerate(writers, 1):
+        written += write(results, folder, progress=one_of(progress, index, len(writers) + 1))
     folders.clear_further(study.folder)
     return written
 
@@ -126,3 +129,178 @@ def _check_folder(study: Study, out: Location | None, overwrite: bool) -> Path:
     if folder.resolve() != own.resolve() and not overwrite and folder.exists() and any(folder.iterdir()):
         raise InputError(f"{folder} is not empty. Choose another --out, or add --overwrite.")
     return folder
+
+
+def export_figures(
+    results: AnyResults,
+    folder: Path,
+    formats: Names = "svg",
+    progress: Progress = silent,
+    *,
+    discs: Names = (),
+) -> list[Path]:
+    """Save every plot in `folder/figures`, and each disc's fits in a folder of its own there."""
+    kinds = read_formats(formats, FIGURE_FORMATS)
+    if isinstance(results, MovieResults):
+        return save_plots(chain(*movie_plots(results).values()), folder / "figures", kinds, progress)
+    written = save_plots(study_plots(results), folder / "figures", kinds, within(progress, 0, 0.2))
+    for _, image, stem in _images(results, discs, within(progress, 0.2, 1), "Saving figures"):
+        written += save_plots(fit_plots(image, every=True), folder / "figures" / stem, kinds)
+    return written
+
+
+def export_pictures(
+    results: AnyResults,
+    folder: Path,
+    formats: Names = "png",
+    progress: Progress = silent,
+    *,
+    discs: Names = (),
+    channels: Names = (),
+    plane: Plane | int | None = None,
+) -> list[Path]:
+    """Save each disc's channels with its clones, region and a scale bar in `folder/pictures`."""
+    written = []
+    place = (0, int(plane)) if isinstance(plane, int | np.integer) else plane
+    for replicate, image, stem in _images(results, discs, progress, "Saving pictures"):
+        with image.disc.named_errors():
+            if image.disc.problem:
+                raise InputError(image.disc.problem)
+            plot = make_scene(replicate, image, [place] if place else 1).paper_picture(listed(channels))
+        for kind in read_formats(formats, FIGURE_FORMATS):
+            written.append(folder / "pictures" / f"{stem}.{kind}")
+            save_figure(written[-1], plot.draw, plot.size)
+    return written
+
+
+def export_tables(
+    results: AnyResults, folder: Path, formats: Names = "xlsx", progress: Progress = silent
+) -> list[Path]:
+    """Write every table in `folder/tables`. The workbook has a sheet for each, and sheets for Prism."""
+    kinds = read_formats(formats, TABLE_FORMATS)
+    sheets = prism_sheets(results) if "xlsx" in kinds and isinstance(results, MosaicResults) else None
+    return save_tables(results.tables, folder / "tables", kinds, progress, further_sheets=sheets)
+
+
+def export_images(
+    results: AnyResults, folder: Path, progress: Progress = silent, *, discs: Names = ()
+) -> list[Path]:
+    """Write each image's nuclei and genotypes in `folder/images`. A disc from a table has neither.
+
+    A movie's tracks go to a folder of its own in `folder/ctc`, in the Cell Tracking Challenge's layout.
+    """
+    if isinstance(results, MovieResults):
+        return _export_challenge(results, folder, progress, listed(discs))
+    written = []
+    for _, image, stem in _images(results, discs, progress, "Writing images"):
+        if isinstance(image.disc, ImageDisc):
+            labels, pixel_size = image.disc.labels.read(), image.disc.record.pixel_size
+            written += [folder / "images" / f"{stem}_{kind}.ome.tif" for kind in ("nuclei", "genotypes")]
+            write_labels(written[-2], labels, pixel_size)
+            write_genotypes(written[-1], labels, image.cells, pixel_size)
+    return written
+
+
+def export_outlines(
+    results: AnyResults, folder: Path, progress: Progress = silent, *, discs: Names = ()
+) -> list[Path]:
+    """Write each disc's clones, and its regions and furrow, in `folder/outlines` for Fiji and QuPath."""
+    written = []
+    for replicate, image, stem in _images(results, discs, progress, "Writing outlines"):
+        # Clones are numbered through all of a disc's images, as in the tables; frames are the image's own.
+        cells = replicate.cells[replicate.cells["image"] == image.disc.name]
+        outlines = outline_clones(cells.assign(t=image.cells["t"].to_numpy()))
+        selection = image.disc.selection
+        for kind, regions, furrow in (
+            ("clones", clone_regions(outlines, results.scheme), None),
+            ("regions", selection.regions, selection.furrow),
+        ):
+            for suffix in ("zip", "geojson"):
+                path = folder / "outlines" / f"{stem}_{kind}.{suffix}"
+                if regions or furrow:
+                    write_regions(path, regions, furrow)
+                    written.append(path)
+    return written
+
+
+def _images(
+    results: AnyResults, discs: Names, progress: Progress, task: str
+) -> Iterator[tuple[Replicate, ImageResults, str]]:
+    """Yield the images of some discs, or of all, each with the stem of its files."""
+    if isinstance(results, MovieResults):
+        raise InputError("A study of movies has figures, tables and images, but no pictures or outlines.")
+    images = [(replicate, image) for replicate in results.replicates for image in replicate.images]
+    stems = file_names(name_image(*pair) for pair in images)
+    names = [{replicate.name, image.disc.name} for replicate, image in images]
+    if missing := set(listed(discs)).difference(chain(*names)):
+        raise InputError(f"{min(missing)} is not in the results: it is excluded, failed or not analysed yet.")
+    for index, (replicate, image) in enumerate(images):
+        progress(task, index / len(images))
+        if not discs or names[index].intersection(listed(discs)):
+            yield replicate, image, stems[index]
+
+
+def _export_challenge(
+    results: MovieResults, folder: Path, progress: Progress, discs: list[str]
+) -> list[Path]:
+    movies, written = results.movies, []
+    for index, (movie, stem) in enumerate(zip(movies, file_names(m.disc.name for m in movies), strict=True)):
+        progress("Writing tracks", index / len(movies))
+        if discs and movie.disc.name not in discs:
+            continue
+        cells = movie.cells[["t", "z", "y", "x", "label"]].reset_index(drop=True)
+        cells = cells.join(movie.linked[["id", "parent", "track"]])
+        write = partial(write_challenge, folder / "ctc" / stem, cells)
+        with movie.disc.named_errors():
+            if isinstance(movie.disc, ImageDisc):
+                written += write(movie.disc.labels.frame, movie.disc.record.shape[0])
+            else:
+                written += write(dot_frames(cells), int(cells["t"].max()) + 1)
+    return written
+
+
+def listed(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def read_formats(given: Names, known: Sequence[str]) -> list[str]:
+    """Read formats as people type them: `SVG`, `.pdf`, `svg,png`."""
+    formats = [part.lstrip(".") for text in listed(given) for part in text.lower().replace(",", " ").split()]
+    if unknown := [kind for kind in formats if kind not in known]:
+        raise InputError(f"'{unknown[0]}' is no format for this. The formats are {', '.join(known)}.")
+    return list(dict.fromkeys(formats))
+
+
+def save_plots(
+    plots: Iterable[Plot], folder: Path, formats: Sequence[str], progress: Progress = silent
+) -> list[Path]:
+    """Save each plot in each format, under its name."""
+    plots, written = list(plots), []
+    for index, (plot, stem) in enumerate(zip(plots, file_names(plot.name for plot in plots), strict=True)):
+        progress("Saving figures", index / len(plots))
+        for kind in formats:
+            written.append(folder / f"{stem}.{kind}")
+            save_figure(written[-1], plot.draw, plot.size)
+    return written
+
+
+def save_tables(
+    tables: Mapping[str, pd.DataFrame],
+    folder: Path,
+    formats: Sequence[str],
+    progress: Progress = silent,
+    *,
+    further_sheets: Mapping[str, pd.DataFrame] | None = None,
+) -> list[Path]:
+    """Write a file a table or, for `xlsx`, one workbook with a sheet a table."""
+    written = []
+    for index, kind in enumerate(formats):
+        progress("Writing tables", index / len(formats))
+        if kind == "xlsx":
+            written.append(folder / "results.xlsx")
+            write_workbook(written[-1], {**tables, **(further_sheets or {})})
+            continue
+        for name, table in tables.items():
+            written.append(folder / f"{name}.{kind}")
+            write_table(written[-1], table)
+    return written

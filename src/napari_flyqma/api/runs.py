@@ -1,4 +1,4 @@
-"""The whole analysis, from files to a study with its tables and report."""
+"""Whole runs: from files of mosaics or of movies to a study with its tables and report."""
 
 import warnings
 from collections.abc import Iterable
@@ -6,11 +6,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from napari_flyqma.model.errors import InputError
+from napari_flyqma.api.simulations import write_disc
+from napari_flyqma.model.errors import InputError, first_failure
 from napari_flyqma.model.parallel import count_workers
 from napari_flyqma.model.progress import Progress, silent, within
+from napari_flyqma.simulation.settings import DiscSettings
 from napari_flyqma.study import batch
 from napari_flyqma.study.inputs import plan
+from napari_flyqma.study.inputs.movie_sources import add_movies, find_movies
 from napari_flyqma.study.recipe import Recipe
 from napari_flyqma.study.recipe_file import read_model, read_recipe
 from napari_flyqma.study.storage import folders
@@ -161,3 +164,86 @@ def starting_recipe(given: Location | Recipe | None, earlier: Study | None) -> R
     if given is None:
         return earlier.recipe if earlier else Recipe()
     return given if isinstance(given, Recipe) else read_recipe(Path(given))
+
+
+def track_movies(paths: Locations, out: Location, **options: Any) -> Study:
+    """Track movies and write a study with its tables and report, as `flyqma track` does.
+
+    Parameters
+    ----------
+    paths : path or list of paths
+        Image movies, label movies, or detections in any form that `read_detections` reads.
+    out : path
+        The study's folder. Running again into it resumes the study and keeps its edits.
+    **options
+        The command's options: `nuclear`, `marker`, `scheme`, `state`, `method`, `masks`, `labels`, `recipe`,
+        `report`, `workers`, and the settings of tracking and segmentation.
+
+    Returns
+    -------
+    Study
+        With `detections`, `tracks` and `lineages`. If some files fail, each failure is a warning.
+    """
+    outcome = track_batch(paths, out, **options)
+    for failure in outcome.failures:
+        warnings.warn(failure, stacklevel=2)
+    return outcome.study
+
+
+def track_batch(
+    paths: Locations,
+    out: Location,
+    *,
+    method: str | None = None,
+    masks: Locations = None,
+    labels: bool | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    recipe: Location | Recipe | None = None,
+    report: bool = True,
+    workers: int | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> Outcome:
+    """Do what `track_movies` does, and return its failures with it."""
+    progress("Reading the files", 0.0)
+    folder = Path(out)
+    count_workers(workers)
+    earlier = earlier_study(folder)
+    resumes = earlier is not None and earlier.results.context.has_movies
+    if earlier and earlier.results.discs and not resumes:
+        raise InputError(f"{folder} is a study of discs, and not of movies. Choose another folder.")
+    recipe = starting_recipe(recipe, earlier).with_options(tracking_method=method).with_options(**options)
+    movies, failures = find_movies(as_paths(paths), recipe, masks=as_paths(masks), labels=labels, x=x, y=y)
+    if not movies and (failures or not resumes):
+        raise InputError(first_failure(failures) if failures else "No movie was given.")
+    study = earlier or Study.create(folder)
+    try:
+        add_movies(study, movies, recipe)
+        results = finish(study, progress, report=report, workers=workers)
+    finally:
+        study.history.release()
+    return Outcome(study, results, [*failures, *results.failures.values()])
+
+
+DISCS = 4
+#: The reporter's true level in +/+ over that in −/−.
+EFFECT = 2.0
+
+
+def run_demo(folder: Path, progress: Progress = silent) -> Outcome:
+    """Simulate discs into `folder` and analyse them there. An earlier demo in it is resumed."""
+    folders.check_free(folder)
+    images = []
+    for index in range(DISCS):
+        progress("Simulating discs", 0.2 * index / DISCS)
+        settings = DiscSettings(effect=EFFECT, seed=index)
+        images.append(write_disc(folder / "simulated", f"disc{index + 1}", settings))
+    return run_batch(
+        images,
+        folder,
+        marker="RFP",
+        reporter="GFP",
+        furrow=folder / "simulated",
+        progress=within(progress, 0.2, 1),
+    )

@@ -11,8 +11,7 @@ from napari_flyqma.bleedthrough.estimation import DOUBTFUL
 from napari_flyqma.bleedthrough.levels import Levels
 from napari_flyqma.bleedthrough.results import COLUMNS, Correction, Fit, Survey
 from napari_flyqma.bleedthrough.settings import BleedthroughSettings
-from napari_flyqma.model.errors import InputError
-from napari_flyqma.model.lists import first_few
+from napari_flyqma.model.errors import InputError, first_few
 from napari_flyqma.model.roles import Roles
 
 _Z_95 = 1.96

@@ -6,20 +6,7 @@ import sys
 import typer
 
 from napari_flyqma import __version__
-from napari_flyqma.cli import (
-    annotate,
-    benchmark,
-    compare,
-    demo,
-    export,
-    info,
-    run,
-    score,
-    segment,
-    simulate,
-    track,
-    viewer,
-)
+from napari_flyqma.cli import export, info, run, segment, simulate, tables, track, viewer
 from napari_flyqma.model.errors import FlyqmaError
 
 WRONG_INPUT = 2
@@ -27,18 +14,18 @@ WRONG_INPUT = 2
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-app.command()(demo.demo)
+app.command()(viewer.demo)
 app.command("open")(viewer.open_viewer)
 app.command()(info.info)
 app.command()(run.run)
 app.command()(export.export)
 app.command()(segment.segment)
-app.command()(annotate.annotate)
-app.command()(compare.compare)
+app.command()(tables.annotate)
+app.command()(tables.compare)
 app.command()(simulate.simulate)
-app.command()(benchmark.benchmark)
+app.command()(simulate.benchmark)
 app.command()(track.track)
-app.command()(score.score)
+app.command()(tables.score)
 
 
 def _show_version(asked: bool) -> None:

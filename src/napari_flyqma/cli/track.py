@@ -53,7 +53,7 @@ def track(
 ) -> None:
     """Track dividing cells into lineages, with cycle lengths, kinship and rates by genotype."""
     with progress_bar() as progress:
-        from napari_flyqma.api.movies import track_batch
+        from napari_flyqma.api.runs import track_batch
         from napari_flyqma.report.movie_wording import summarise
         from napari_flyqma.study.results.movies import MovieResults
 
@@ -72,10 +72,9 @@ def track(
         )
         assert isinstance(results, MovieResults)
         if ctc:
-            from napari_flyqma.api.exporting import EXPORTS
-            from napari_flyqma.api.movie_exports import export_challenge
+            from napari_flyqma.api.exporting import EXPORTS, export_images
 
-            export_challenge(results, out / EXPORTS, progress)
+            export_images(results, out / EXPORTS, progress)
     typer.echo("\n".join(summarise(results)))
     show_notes(results.notes)
     typer.echo(f"The tables are in {out}" + f"; the report is {out / 'report.html'}" * report)

@@ -9,7 +9,7 @@ from napari_flyqma.comparison.inference import ENOUGH_DISCS
 from napari_flyqma.comparison.results import DiscComparison, ReporterResult
 from napari_flyqma.comparison.sample import FATES, FEWEST_CELLS
 from napari_flyqma.comparison.strays import TIMES_BRIGHTER
-from napari_flyqma.model.lists import first_few
+from napari_flyqma.model.errors import first_few
 
 _TAKEN = {
     "excluded": "excluded",

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from napari_flyqma.model.arrays import Floats
-from napari_flyqma.model.numeric import DEVIATIONS_PER_MAD
+from napari_flyqma.model.arrays import DEVIATIONS_PER_MAD, Floats
 
 # Two classes are real if their means are this many standard deviations apart.
 # The halves of a single normal distribution are 2.7 apart.

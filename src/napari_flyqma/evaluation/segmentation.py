@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 
 from napari_flyqma.measurement import measure
-from napari_flyqma.model.arrays import Floats, Integers
+from napari_flyqma.model.arrays import Floats, Integers, fraction
 from napari_flyqma.model.errors import InputError
-from napari_flyqma.model.numeric import fraction
 
 #: The overlaps, as intersection over union, at which a nucleus counts as found, as in Table S2.
 THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9)

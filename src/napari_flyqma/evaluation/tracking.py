@@ -9,10 +9,9 @@ from scipy import sparse
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from scipy.spatial import KDTree
 
-from napari_flyqma.model.arrays import Booleans, Floats, Integers
+from napari_flyqma.model.arrays import Booleans, Floats, Integers, fraction
 from napari_flyqma.model.columns import check_positions, numbers
 from napari_flyqma.model.errors import InputError
-from napari_flyqma.model.numeric import fraction
 from napari_flyqma.tracking.numbering import (
     NONE,
     count_children,

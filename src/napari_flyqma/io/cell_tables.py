@@ -8,8 +8,7 @@ import pandas as pd
 from napari_flyqma.io.files import AnyPath, naming
 from napari_flyqma.io.tables import read_table
 from napari_flyqma.model.columns import find_column, numbers
-from napari_flyqma.model.errors import InputError
-from napari_flyqma.model.lists import list_columns
+from napari_flyqma.model.errors import InputError, list_columns
 
 # Columns that the analysis reads, which are respelled in lower case.
 _OURS = ("x", "y", "z", "t", "id", "parent", "disc", "condition", "genotype", "in_region", "excluded", "age")

@@ -11,8 +11,7 @@ import pandas as pd
 from napari_flyqma.io.files import AnyPath, existing, naming
 from napari_flyqma.io.tables import read_text_table
 from napari_flyqma.model import limits
-from napari_flyqma.model.errors import InputError
-from napari_flyqma.model.lists import list_columns
+from napari_flyqma.model.errors import InputError, list_columns
 
 # Each field's column names, the first preferred.
 _COLUMNS = {

@@ -15,8 +15,7 @@ from napari_flyqma.lineage.hidden_markov import (
     genotype_posterior,
     log_likelihood,
 )
-from napari_flyqma.model.arrays import Booleans, Floats, Integers
-from napari_flyqma.model.numeric import DEVIATIONS_PER_MAD
+from napari_flyqma.model.arrays import DEVIATIONS_PER_MAD, Booleans, Floats, Integers
 from napari_flyqma.tracking.numbering import NONE, find_roots, parent_rows
 
 # These were set by judgement on our simulated movies (benchmarks/lineage.py), and on no real marker.

@@ -1,5 +1,6 @@
-"""The arrays that pass between packages."""
+"""Types of arrays, and reading a lazy one."""
 
+import math
 from itertools import product
 from typing import Any, Protocol, TypeAlias
 
@@ -41,3 +42,12 @@ def load(array: LazyArray, workers: int, part: range | None = None) -> Array:
 
     thread_map(read, list(product(part, *map(range, array.shape[1:-2]))), workers)
     return values
+
+
+#: A normal distribution's standard deviation over its median absolute deviation.
+DEVIATIONS_PER_MAD = 1.4826
+
+
+def fraction(part: float, whole: float) -> float:
+    """Divide, with NaN for a part of nothing."""
+    return float(part / whole) if whole else math.nan

@@ -7,8 +7,7 @@ import pandas as pd
 
 from napari_flyqma.model import limits
 from napari_flyqma.model.arrays import Floats
-from napari_flyqma.model.errors import InputError
-from napari_flyqma.model.lists import list_columns
+from napari_flyqma.model.errors import InputError, list_columns
 
 #: Columns that the analysis writes, which a channel therefore cannot be called.
 RESERVED = frozenset(

@@ -1,5 +1,7 @@
 """The errors that users see. Each message names the cause and, where there is one, the fix."""
 
+from collections.abc import Iterable, Sequence
+
 
 class FlyqmaError(Exception):
     """A problem that the user can act on; shown as one message with no traceback."""
@@ -25,3 +27,21 @@ class MissingExtraError(FlyqmaError, ImportError):
             f"{feature} needs the '{extra}' extra. Install it from the napari-flyqma folder with: "
             f'pip install ".[{extra}]"'
         )
+
+
+_MOST_COLUMNS = 40
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    """Write `a, b, c and 4 more`."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def first_failure(failures: Sequence[str]) -> str:
+    """Give the first of some messages, and count the others."""
+    return failures[0] + (f" (and {len(failures) - 1} more)" if len(failures) > 1 else "")
+
+
+def list_columns(columns: Iterable[object]) -> str:
+    """Name a table's columns, or the first of them if it is very wide."""
+    return first_few([str(column) for column in columns], _MOST_COLUMNS)

@@ -1,10 +1,13 @@
-"""Threads for work that releases the interpreter's lock."""
+"""Threads for work that releases the interpreter's lock, with the same digits whatever their number."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
 from typing import TypeVar
 
-from napari_flyqma.model.blas import one_blas_thread
+from threadpoolctl import ThreadpoolController
+
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.progress import Progress, silent
 
@@ -68,3 +71,21 @@ def with_one_blas_thread(call: Callable[[], Result]) -> Result:
     """Make a call in a worker, with the same digits as in any other."""
     with one_blas_thread():
         return call()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Compute with one BLAS thread, since the order of its sums depends on their number.
+
+    By its build, the limit holds for one thread or for the process. So each thread that uses BLAS enters
+    this, and so does the one that starts them, lest the first to finish lift the limit for the rest.
+    """
+    with _libraries().limit(limits=1, user_api="blas"):
+        yield
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  # loads scipy's own BLAS, so that it is found
+
+    return ThreadpoolController()

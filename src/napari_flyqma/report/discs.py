@@ -12,9 +12,8 @@ from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.notes import Note
 from napari_flyqma.model.progress import Progress
 from napari_flyqma.report import tables
-from napari_flyqma.report.embedding import Embedded, embed_plot
+from napari_flyqma.report.embedding import Embedded, Plot, embed_plot
 from napari_flyqma.report.figures import fit_plots
-from napari_flyqma.report.plot import Plot
 from napari_flyqma.report.scene import Scene, make_scene
 from napari_flyqma.report.wording import count
 from napari_flyqma.study.results.mosaic import ImageResults, MosaicResults, Replicate

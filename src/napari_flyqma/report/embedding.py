@@ -1,4 +1,4 @@
-"""Plots and pictures as data within a page."""
+"""Plots that are described but not drawn yet, and plots and pictures as data within a page."""
 
 import base64
 from collections.abc import Sequence
@@ -10,8 +10,18 @@ from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 
 from napari_flyqma.model.arrays import Array
-from napari_flyqma.plots.export import make_figure, rgb_pixels, svg_bytes
-from napari_flyqma.report.plot import Plot
+from napari_flyqma.plots.export import COLUMN, Draw, Size, make_figure, rgb_pixels, svg_bytes
+
+
+@dataclass(frozen=True, eq=False)
+class Plot:
+    """`name` heads its caption and names its file. `draw` must be picklable to be drawn in a worker."""
+
+    name: str
+    caption: str
+    draw: Draw
+    size: Size = COLUMN
+
 
 # Colour is kept at full resolution, since outlines are thin.
 _JPEG = (cv2.IMWRITE_JPEG_QUALITY, 75, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444)

@@ -10,7 +10,7 @@ from napari_flyqma.model.schemes import Scheme
 from napari_flyqma.plots import annotation, bleedthrough, clones, comparison
 from napari_flyqma.plots.export import Draw, Size
 from napari_flyqma.plots.groups import usual_clone
-from napari_flyqma.report.plot import Plot
+from napari_flyqma.report.embedding import Plot
 from napari_flyqma.study.results.mosaic import ImageResults, MosaicResults
 
 _HEADLINE: Size = (3.8, 3.0)

@@ -1,15 +1,16 @@
-"""`report.html` for a study of movies."""
+"""`report.html` for a study of movies, and which figures it has."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
-from napari_flyqma.lineage import doubtful_rows
+from napari_flyqma.lineage import doubtful_rows, largest_lineages
 from napari_flyqma.lineage.tracks import FATES, ORIGINS
 from napari_flyqma.model.schemes import Scheme
+from napari_flyqma.plots import lineage as plots
 from napari_flyqma.report import movie_wording
-from napari_flyqma.report.embedding import embed_plot
+from napari_flyqma.report.embedding import Plot, embed_plot
 from napari_flyqma.report.findings import Finding
-from napari_flyqma.report.movie_figures import movie_plots
 from napari_flyqma.report.rendering import write_page
 from napari_flyqma.report.tables import Row, Table, records, tabulate
 from napari_flyqma.report.wording import count, is_clear, is_number, p_value, percent, ratio
@@ -133,4 +134,77 @@ def _checks(movie: Movie) -> dict[str, str]:
         **{title: percent(scales.get(name, float("nan"))) for name, title in _SHARES.items()},
         "Doubtful links": f"{len(doubtful_rows(linked)):,}",
         "Edited links": f"{linked['edited'].sum():,}",
+    }
+
+
+_WIDE = (7.4, 2.8)
+_MOST_TREES, _MOST_TRACKS, _MOST_MOVIES_DRAWN = 24, 600, 12
+
+
+def movie_plots(results: MovieResults) -> dict[str, list[Plot]]:
+    """Return every plot, by the part of the report that it is in."""
+    tracks = results.tracks
+    scheme = results.scheme if len(results.growth) else None
+    trees = [
+        Plot(
+            f"Trees of {movie.disc.name}",
+            "The largest lineages. A vertical line is a cell, and a horizontal one a division.",
+            partial(
+                plots.draw_trees,
+                tracks=largest_lineages(movie.tracks, _MOST_TREES, _MOST_TRACKS),
+                scheme=scheme,
+            ),
+            _WIDE,
+        )
+        for movie in results.movies[:_MOST_MOVIES_DRAWN]
+    ]
+    by_age = Plot(
+        "Divisions by age",
+        "Kaplan and Meier's estimate, in which a cell counts for as long as it was followed.",
+        partial(plots.draw_cycles, tracks=tracks, scheme=scheme),
+    )
+    cycles = [
+        Plot(
+            "Cycle lengths",
+            "Cells that were followed from birth to division.",
+            partial(plots.draw_cycle_lengths, tracks=tracks),
+        ),
+        Plot(
+            "Cycle length by time of birth",
+            "Late in a movie only short cycles can end, so their mean (with its standard error) falls.",
+            partial(plots.draw_trend, tracks=tracks, trend=results.trend),
+        ),
+    ]
+    genotypes = [
+        by_age,
+        Plot(
+            "Clone growth",
+            "Thin lines are clones, and thick ones their mean. A clone that has died, left or recombined "
+            "counts as 0.",
+            partial(plots.draw_growth, growth=results.growth, scheme=results.scheme),
+        ),
+        Plot(
+            "Cells by genotype",
+            "Summed over the movies.",
+            partial(plots.draw_populations, tracks=tracks, scheme=results.scheme),
+        ),
+    ]
+    kinship = Plot(
+        "Kinship",
+        "With 95% intervals. Lines part relatives by the generations back to their shared ancestor.",
+        partial(plots.draw_kinship, kinship=results.kinship),
+        _WIDE,
+    )
+    origins = Plot(
+        "Origins",
+        "A survivor's lineage reaches back to the first frame, and an incomer's to the field's edge. "
+        "A mistracked cell's begins in mid-field, or holds an implausible division.",
+        partial(plots.draw_origins, tracks=tracks),
+    )
+    return {
+        "genotypes": genotypes if scheme else [],
+        "trees": trees,
+        "cycles": cycles if scheme else [*cycles, by_age],
+        "kinship": [kinship],
+        "origins": [origins],
     }

@@ -5,14 +5,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from napari_flyqma.model.blas import one_blas_thread
+from napari_flyqma.model.parallel import one_blas_thread
 from napari_flyqma.model.progress import Progress, silent, within
 from napari_flyqma.plots.picture import CONTRAST
 from napari_flyqma.report import figures, findings, movies, tables
 from napari_flyqma.report.discs import MOST_PICTURED, make_cards
-from napari_flyqma.report.embedding import Embedded, embed_plot
+from napari_flyqma.report.embedding import Embedded, Plot, embed_plot
 from napari_flyqma.report.methods import write_methods
-from napari_flyqma.report.plot import Plot
 from napari_flyqma.report.rendering import write_page
 from napari_flyqma.report.wording import count, listing, percent
 from napari_flyqma.study import exports

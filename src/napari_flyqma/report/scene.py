@@ -19,8 +19,7 @@ from napari_flyqma.model.schemes import Scheme
 from napari_flyqma.model.stack import Stack
 from napari_flyqma.plots import maps, picture
 from napari_flyqma.plots.export import PRINT_DPI
-from napari_flyqma.report.embedding import Embedded, embed_picture
-from napari_flyqma.report.plot import Plot
+from napari_flyqma.report.embedding import Embedded, Plot, embed_picture
 from napari_flyqma.study.discs.image_disc import ImageDisc
 from napari_flyqma.study.results.mosaic import ImageResults, Replicate
 from napari_flyqma.study.storage.labels import StoredLabels

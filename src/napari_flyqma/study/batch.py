@@ -6,9 +6,8 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from typing import Any, TypeAlias
 
-from napari_flyqma.model.blas import one_blas_thread
 from napari_flyqma.model.errors import InputError
-from napari_flyqma.model.parallel import count_workers
+from napari_flyqma.model.parallel import count_workers, one_blas_thread
 from napari_flyqma.model.progress import Progress, one_of, silent, within
 from napari_flyqma.study import pipeline
 from napari_flyqma.study.discs.disc import Disc

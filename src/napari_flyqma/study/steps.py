@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar
 
-from napari_flyqma.model.blas import one_blas_thread
 from napari_flyqma.model.errors import InputError
+from napari_flyqma.model.parallel import one_blas_thread
 from napari_flyqma.model.progress import Progress
 from napari_flyqma.study.storage.cache import Slot
 from napari_flyqma.study.storage.store import digest

@@ -8,8 +8,7 @@ from pathlib import Path
 from napari_flyqma.io.files import existing
 from napari_flyqma.io.masks import fit_mask, read_mask
 from napari_flyqma.io.samples import Sample, read_samples
-from napari_flyqma.model.errors import InputError
-from napari_flyqma.model.lists import first_failure
+from napari_flyqma.model.errors import InputError, first_failure
 from napari_flyqma.model.roles import Roles
 from napari_flyqma.study.discs.channels import (
     match_channels,

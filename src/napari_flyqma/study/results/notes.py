@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from napari_flyqma.comparison import describe_age
-from napari_flyqma.model.lists import first_few
+from napari_flyqma.model.errors import first_few
 from napari_flyqma.model.notes import Note, about, codes
 
 if TYPE_CHECKING:

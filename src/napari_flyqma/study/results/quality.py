@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from napari_flyqma.model.arrays import DEVIATIONS_PER_MAD
 from napari_flyqma.model.notes import Note
-from napari_flyqma.model.numeric import DEVIATIONS_PER_MAD
 from napari_flyqma.model.roles import Roles
 from napari_flyqma.model.schemes import UNLABELLED
 from napari_flyqma.study.results.caveats import saturated_share
