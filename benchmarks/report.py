@@ -13,7 +13,7 @@ from common import cpu_seconds
 from PIL import Image
 
 import napari_flyqma as fq
-from napari_flyqma.api.demo import run_demo
+from napari_flyqma.api.runs import run_demo
 from napari_flyqma.api.simulations import write_disc
 from napari_flyqma.report.page import export_report
 from napari_flyqma.simulation.settings import DiscSettings
@@ -24,7 +24,7 @@ def measure(folder, count, repeats, **settings):
         write_disc(folder, f"disc{n}", DiscSettings(effect=2, seed=n, **settings)) for n in range(count)
     ]
     with fq.run(images, out=folder / "study", marker="RFP", reporter="GFP", report=False, workers=1) as study:
-        seconds = cpu_seconds(lambda: export_report(study, study.analysis), repeats)
+        seconds = cpu_seconds(lambda: export_report(study, study.results), repeats)
     megabytes = (study.folder / "report.html").stat().st_size / 1e6
     print(f"{count} of {settings['size']} pixels a side: {seconds:.2f} s, {megabytes:.1f} MB")
 

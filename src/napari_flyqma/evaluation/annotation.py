@@ -6,17 +6,19 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from napari_flyqma.clones import find_clones, read_genotypes
-from napari_flyqma.evaluation.cell_matching import match_cells
 from napari_flyqma.model.arrays import Booleans, Floats, Integers
-from napari_flyqma.model.columns import find_column, numbers
+from napari_flyqma.model.columns import check_positions, find_column, numbers
 from napari_flyqma.model.errors import InputError
+from napari_flyqma.model.graph import is_volume
 from napari_flyqma.model.schemes import UNLABELLED
 
 #: Where labels are looked for when no column is named, in order. `genotype` may hold manual changes.
 RESULT_COLUMNS = ("genotype_auto", "genotype", "dosage")
 TRUTH_COLUMNS = ("truth", "dosage", "human", "genotype", "genotype_manual")
+# The bins of the reliability table, finer near 1, where most cells are; set by judgement.
 _CONFIDENCE_BINS = np.array([0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
 
 
@@ -37,11 +39,34 @@ def score_labels(
     border: Booleans | None = None,
     given: Booleans | None = None,
 ) -> AnnotationScore:
-    """Compare (N,) labels with the truth, over the cells that have a truth and were not `given` to the fit.
+    """Compare genotypes with the truth, over the cells that have a truth and were not given to the fit.
 
-    The metrics are `cells`; `unlabelled`, those of them without a label, which count as one copy off;
-    `accuracy`; `error`, the mean of |label − truth|; and `balanced_error`, its mean over the true classes.
-    `border` adds `interior_cells` and `interior_accuracy`, and `confidence` its mean. A mean of none is NaN.
+    Parameters
+    ----------
+    genotype, truth : (N,) int
+        -1 for none.
+    confidence : (N,) float, optional
+        The probability of each genotype. Adds its mean to the metrics, and fills the reliability table.
+    border : (N,) bool, optional
+        Adds `interior_cells` and `interior_accuracy`, of the cells off the clones' borders.
+    given : (N,) bool, optional
+        The cells whose truth the fit was told.
+
+    Returns
+    -------
+    AnnotationScore
+        The metrics are `cells`; `unlabelled`, those without a label, which count as one copy off; `accuracy`;
+        `error`, the mean of |label − truth|; and `balanced_error`, its mean over the true classes. A mean of
+        none is NaN.
+
+    References
+    ----------
+    Bernasek et al. (2020), PLoS Comput. Biol. 16:e1007406, for the mean absolute error.
+
+    Examples
+    --------
+    >>> score_labels(np.array([0, 1, 2, 2]), np.array([0, 1, 2, 0])).metrics["error"]
+    0.5
     """
     counted = (truth != UNLABELLED) & (True if given is None else ~given)
     genotype, truth = genotype[counted], truth[counted]
@@ -116,6 +141,12 @@ def score_annotation(
     -------
     AnnotationScore
         Its metrics also have `unmatched`, the labelled cells of `truth` with no partner.
+
+    Examples
+    --------
+    >>> truth = pd.DataFrame({"id": [1, 2], "genotype": [0, 2]})
+    >>> score_annotation(truth.assign(genotype=0), truth).metrics["accuracy"]
+    0.5
     """
     column = _label_column(result, result_column, RESULT_COLUMNS, "result")
     labels = read_genotypes(truth, _label_column(truth, truth_column, TRUTH_COLUMNS, "truth"))
@@ -155,3 +186,74 @@ def _label_column(table: pd.DataFrame, named: str | None, usual: Sequence[str], 
 
 def _mean(values: Floats | Integers | Booleans) -> float:
     return float(values.mean()) if len(values) else np.nan
+
+
+def match_cells(
+    result: pd.DataFrame, truth: pd.DataFrame, match: str, max_distance: float | None
+) -> tuple[Integers, Integers]:
+    """Return the rows of `result` that have a partner, and their partners' rows in `truth`."""
+    if match not in ("auto", "id", "position"):
+        raise InputError(f"Cells are matched by 'id' or 'position', not by '{match}'.")
+    shared = set(result.columns) & set(truth.columns)
+    volumetric = "z" in shared and (is_volume(result) or is_volume(truth))
+    # A lone disc goes by different names in different tools.
+    keys = [
+        key
+        for key in ("disc", "t", *(() if volumetric else ("z",)))
+        if key in shared and max(result[key].nunique(), truth[key].nunique()) > 1
+    ]
+    options = []
+    if match != "id" and {"x", "y"} <= shared:
+        options.append(
+            _pair_by_position(result, truth, keys, list("zyx" if volumetric else "yx"), max_distance)
+        )
+    name = next((name for name in ("id", "label") if name in shared), None)
+    # Positions in other units, or from another origin, pair few cells.
+    if (
+        match != "position"
+        and name
+        and not (options and 2 * len(options[0][0]) >= min(len(result), len(truth)))
+    ):
+        options.append(_pair_by_id(result, truth, [*keys, name]))
+    if not options:
+        wanted = {"id": "id or label", "position": "x and y"}.get(match, "x and y, or id, or label")
+        raise InputError(f"To pair their cells, both tables need the columns {wanted}.")
+    return max(options, key=lambda option: len(option[0]))
+
+
+def _pair_by_id(result: pd.DataFrame, truth: pd.DataFrame, keys: list[str]) -> tuple[Integers, Integers]:
+    sides = [_keys(table, keys).assign(row=np.arange(len(table))) for table in (result, truth)]
+    for side, role in zip(sides, ("result", "truth"), strict=True):
+        if side.duplicated(keys).any():
+            raise InputError(
+                f"In the {role}, {keys[-1]} does not tell the cells apart. Pair them by position."
+            )
+    pairs = sides[0].merge(sides[1], on=keys)
+    return pairs["row_x"].to_numpy(), pairs["row_y"].to_numpy()
+
+
+def _pair_by_position(
+    result: pd.DataFrame, truth: pd.DataFrame, keys: list[str], axes: list[str], max_distance: float | None
+) -> tuple[Integers, Integers]:
+    points, groups = [], []
+    for table in (result, truth):
+        check_positions(table, axes)
+        points.append(np.column_stack([numbers(table, axis) for axis in axes]))
+        groups.append(_keys(table, keys).assign(whole=0).groupby([*keys, "whole"]).indices)
+    pairs = [np.empty((2, 0), np.int64)]
+    for key in (key for key in groups[0] if key in groups[1]):
+        rows, others = groups[0][key], groups[1][key]
+        found, true = KDTree(points[0][rows]), KDTree(points[1][others])
+        denser = max(found, true, key=lambda tree: tree.n)
+        limit = np.median(denser.query(denser.data, 2)[0][:, 1]) / 2 if max_distance is None else max_distance
+        distance, nearest = true.query(found.data)
+        mutual = (found.query(true.data)[1][nearest] == np.arange(len(rows))) & (distance <= limit)
+        pairs.append(np.array([rows[mutual], others[nearest[mutual]]]))
+    rows, partners = np.hstack(pairs)
+    return rows, partners
+
+
+def _keys(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """Write keys as text, in which 3 and 3.0 are the same."""
+    texts = {key: table[key].astype(str).str.removesuffix(".0").to_numpy() for key in keys}
+    return pd.DataFrame(texts, index=range(len(table)))

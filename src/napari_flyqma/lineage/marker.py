@@ -7,22 +7,28 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from napari_flyqma.lineage.blocks import Blocks, block_frames, cut_blocks
-from napari_flyqma.lineage.inheritance import MarkerModel, genotype_chances, log_likelihood
-from napari_flyqma.model.arrays import Booleans, Floats, Integers
-from napari_flyqma.model.numeric import DEVIATIONS_PER_MAD
-from napari_flyqma.tracking.numbering import NONE, climb, parent_rows
+from napari_flyqma.lineage.hidden_markov import (
+    Blocks,
+    MarkerModel,
+    block_frames,
+    cut_blocks,
+    genotype_posterior,
+    log_likelihood,
+)
+from napari_flyqma.model.arrays import DEVIATIONS_PER_MAD, Booleans, Floats, Integers
+from napari_flyqma.tracking.numbering import NONE, find_roots, parent_rows
 
-_GRID_POINTS = 40
-_BLOCKS_A_CELL = 6
-# A flip-out can happen in any frame, so it is followed this much more closely.
-_CLOSER = 4
+# These were set by judgement on our simulated movies (benchmarks/lineage.py), and on no real marker.
+# Levels lie on a grid of this many points, which reaches this far past all but this share at each end.
+_GRID_POINTS, _GRID_MARGIN, _GRID_TAIL = 40, 0.2, 0.001
+# A usual track is cut into this many blocks, and so many times more where a flip-out can happen in any frame.
+_BLOCKS_A_CELL, _CLOSER = 6, 4
 # Levels below this share of the brightest genotype's are mostly background, so their scale is linear.
 _DIM = 0.2
-_BLOCKS_FITTED, _BLOCKS_AT_ONCE = 1500, 10_000
-_MOST_STEPS = 8
-# The logarithms of the spreads of unmarked and marked cells; the log odds of the decay, the heredity, and a
-# change of genotype.
+# The model is fitted to this many blocks, in at most so many steps, or until it gains less than this share.
+_BLOCKS_FITTED, _MOST_STEPS, _TOLERANCE = 1500, 8, 1e-4
+# The logarithms of the spreads of unmarked and marked cells; the log odds of the decay, the heritability
+# and a change of genotype.
 _START = np.array([-1.7, -1.7, 0.8, 0.4, -2.0])
 _BOUNDS = ((-4, 0), (-4, 0), (-3, 3.5), (-1, 3), (-6, 0))
 # The likelihood is this much more sensitive to the means than to those, so they are searched in finer steps.
@@ -31,21 +37,24 @@ _FINER = 4
 _FORBIDDEN = 1e-6
 # Degrees of freedom of the Student's t noise of a block's level.
 _TAILS = 4
-# How large the terms of the log gain are expected to be: the constant, time, and five of place.
-_GAIN_PRIOR = np.array([1e3, 0.3, 0.08, 0.08, 0.03, 0.03, 0.03])
+# The gain is fitted to cells whose genotype is this probable. Its logarithm's terms are expected to be this
+# large: the constant, time, and five of place.
+_SURE, _GAIN_PRIOR = 0.9, np.array([1e3, 0.3, 0.08, 0.08, 0.03, 0.03, 0.03])
+# The blocks solved at once, from the first batch of which the gain is fitted; it bounds the memory.
+_BLOCKS_AT_ONCE = 10_000
 
 
 @dataclass(frozen=True)
-class Followed:
-    """The (N, K) `chances` of each detection's genotype, and the marker's `half_life` in frames."""
+class MarkerFit:
+    """The (N, K) `posterior` of each detection's genotype, and the marker's `half_life` in frames."""
 
-    chances: Floats
+    posterior: Floats
     half_life: float
 
 
-def follow_marker(
+def fit_marker(
     detections: pd.DataFrame, levels: Floats, called: Integers, fixed: Integers, *, twins: bool
-) -> Followed:
+) -> MarkerFit:
     """Infer genotypes from (N,) levels, starting from those that were `called` with no regard to lineage.
 
     `called` and `fixed` number the genotypes from the dimmest, and are -1 for none. With `twins`, a cell of
@@ -61,35 +70,38 @@ def follow_marker(
         medians = np.sort([np.nanmedian(flat[called == genotype]) for genotype in present])
         unit = _DIM * np.abs(medians).max() or 1.0
         values = np.arcsinh(flat / unit)
-        low, high = np.nanquantile(values, [0.001, 0.999])
-        grid, noise = np.linspace(low - 0.2, high + 0.2, _GRID_POINTS), _noise(detections, values)
+        low, high = np.nanquantile(values, [_GRID_TAIL, 1 - _GRID_TAIL])
+        grid, noise = (
+            np.linspace(low - _GRID_MARGIN, high + _GRID_MARGIN, _GRID_POINTS),
+            _noise(detections, values),
+        )
         evidence = _evidence(sample, values, noise, grid)
         model, rest = _fit(sample, evidence, grid, np.arcsinh(medians / unit), rest, present, twins)
         if not is_last:
             # One copy is what a cell starts with, so only that genotype is never on its way to its level.
             steady = np.searchsorted(present, 1) if 1 in present else -1
             blocks = cut_blocks(detections, batches[0], frames)
-            found = genotype_chances(model, blocks, _evidence(blocks, values, noise, grid))
-            sure = _has_settled(detections, blocks, found[blocks.block, steady] > 0.9, twins)
+            found = genotype_posterior(model, blocks, _evidence(blocks, values, noise, grid))
+            sure = _has_settled(detections, blocks, found[blocks.block, steady] > _SURE, twins)
             flat = levels / _gain(detections, levels, blocks.rows[sure])
-    chances = np.zeros((len(detections), 3 if twins else 2))
+    posterior = np.zeros((len(detections), 3 if twins else 2))
     for rows in batches:
         blocks = cut_blocks(detections, rows, frames)
         evidence = _evidence(blocks, values, noise, grid) * _allowed(blocks, fixed, present)
-        chances[np.ix_(blocks.rows, present)] = genotype_chances(model, blocks, evidence)[blocks.block]
-    return Followed(chances, float(frames * np.log(0.5) / np.log(model.decay)))
+        posterior[np.ix_(blocks.rows, present)] = genotype_posterior(model, blocks, evidence)[blocks.block]
+    return MarkerFit(posterior, float(frames * np.log(0.5) / np.log(model.decay)))
 
 
-def _has_settled(detections: pd.DataFrame, blocks: Blocks, lit: Booleans, twins: bool) -> Booleans:
+def _has_settled(detections: pd.DataFrame, blocks: Blocks, marked: Booleans, twins: bool) -> Booleans:
     """Leave out a cell that has just been turned on, whose rising marker would pass for brightening light."""
     if twins:
-        return lit
-    is_lit = np.zeros(len(detections), bool)
-    is_lit[blocks.rows[lit]] = True
+        return marked
+    is_marked = np.zeros(len(detections), bool)
+    is_marked[blocks.rows[marked]] = True
     parent = parent_rows(detections)
-    first, frames_lit = climb(np.where(is_lit[parent], parent, NONE), 1)
-    settled: Booleans = (parent[first] == NONE) | (frames_lit > _CLOSER * _BLOCKS_A_CELL * blocks.frames)
-    return lit & settled[blocks.rows]
+    first, frames_marked = find_roots(np.where(is_marked[parent], parent, NONE), 1)
+    settled: Booleans = (parent[first] == NONE) | (frames_marked > _CLOSER * _BLOCKS_A_CELL * blocks.frames)
+    return marked & settled[blocks.rows]
 
 
 def _batches(detections: pd.DataFrame, size: int) -> list[Integers]:
@@ -143,10 +155,12 @@ def _fit(
     limits = np.array([min(grid[0], means[0]), *(means[1:] + means[:-1]) / 2, max(grid[-1], means[-1])])
 
     def model(values: Floats) -> MarkerModel:
-        dim, lit, decay, heredity, change = values[count:]
-        spreads = np.exp(np.where(present == 0, dim, lit))
+        dim, marked, decay, heritability, change = values[count:]
+        spreads = np.exp(np.where(present == 0, dim, marked))
         changes = _changes(present, expit(change), twins)
-        return MarkerModel(grid, values[:count] / _FINER, spreads, expit(decay), expit(heredity), *changes)
+        return MarkerModel(
+            grid, values[:count] / _FINER, spreads, expit(decay), expit(heritability), *changes
+        )
 
     def cost(values: Floats) -> float:
         return -log_likelihood(model(values), blocks, evidence) / len(blocks)
@@ -156,7 +170,7 @@ def _fit(
         np.concatenate([_FINER * means, rest]),
         method="L-BFGS-B",
         bounds=[*pairwise(_FINER * limits), *_BOUNDS],
-        options={"maxiter": _MOST_STEPS, "ftol": 1e-4},
+        options={"maxiter": _MOST_STEPS, "ftol": _TOLERANCE},
     )
     return model(found.x), found.x[count:]
 
@@ -176,7 +190,7 @@ def _changes(present: Integers, at_division: float, twins: bool) -> tuple[Floats
 
 
 def _gain(detections: pd.DataFrame, levels: Floats, alike: Integers) -> Floats:
-    """Bleaching and uneven light, as a smooth factor learned from detections of one lit genotype."""
+    """Bleaching and uneven light, as a smooth factor learned from detections of one marked genotype."""
     alike = alike[levels[alike] > 0]
     if not (lineages := detections["lineage"].iloc[alike].nunique()):
         return np.ones(len(levels))

@@ -75,7 +75,7 @@ def read_images(path: str | Sequence[str]) -> list[LayerData]:
 
 def read_cell_table(path: str | Sequence[str]) -> list[LayerData]:
     """Give a point a cell, with the table's columns as its features."""
-    from napari_flyqma.io.tables import read_cells
+    from napari_flyqma.io.cell_tables import read_cells
     from napari_flyqma.study.inputs.sources import table_sources
     from napari_flyqma.study.viewing.positions import position_candidates
 
@@ -113,7 +113,7 @@ def read_study(path: str | Sequence[str]) -> list[LayerData]:
 
     study = open_collection(_paths(path)[0])
     try:
-        first = next(iter(study.analysis.discs.values()), None)
+        first = next(iter(study.results.discs.values()), None)
         if isinstance(first, ImageDisc) and not first.problem:
             open_later(None)
             return channel_layers(open_disc(first))

@@ -1,4 +1,4 @@
-"""A methods paragraph, written from the recipe and from what was really done."""
+"""The methods paragraph, with the works that it cites."""
 
 import platform
 from collections import Counter
@@ -11,10 +11,42 @@ import tomli_w
 
 from napari_flyqma import __version__
 from napari_flyqma.comparison.strays import TIMES_BRIGHTER
-from napari_flyqma.report.citations import Citations
 from napari_flyqma.report.wording import count, listing, ratio
+from napari_flyqma.study import pipeline
 from napari_flyqma.study.discs.image_disc import ImageDisc
-from napari_flyqma.study.results.analysis import Analysis
+from napari_flyqma.study.results.mosaic import MosaicResults
+
+_WORKS = {
+    "fly-qma": "Bernasek S, Peláez N, Carthew R, Bagheri N, Amaral L. Fly-QMA: Automated analysis of mosaic "
+    "imaginal discs in Drosophila. PLoS Comput Biol. 2020;16(3):e1007406. doi:10.1371/journal.pcbi.1007406",
+    "otsu": "Otsu N. A threshold selection method from gray-level histograms. "
+    "IEEE Trans Syst Man Cybern. 1979.",
+    "infomap": "Rosvall M, Axelsson D, Bergstrom CT. The map equation. Eur Phys J Spec Top. 2009. "
+    "doi:10.1140/epjst/e2010-01179-1",
+    "katz": "Katz L. A new status index derived from sociometric analysis. Psychometrika. 1953. "
+    "doi:10.1007/BF02289026",
+    "hartung-knapp": "Hartung J, Knapp G. A refined method for the meta-analysis of controlled "
+    "clinical trials with binary outcome. Stat Med. 2001;20(24):3875–3889. doi:10.1002/sim.1009",
+    "holm": "Holm S. A simple sequentially rejective multiple test procedure. Scand J Stat. 1979;6(2):65–70.",
+    "superplots": "Lord SJ, Velle KB, Mullins RD, Fritz-Laylin LK. SuperPlots: Communicating "
+    "reproducibility and variability in cell biology. "
+    "J Cell Biol. 2020;219(6):e202001064. doi:10.1083/jcb.202001064",
+}
+
+
+class Citations:
+    """Call it with a work's key to get its mark, such as `[2]`."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+
+    def __call__(self, key: str) -> str:
+        return f"[{self._numbers.setdefault(key, len(self._numbers) + 1)}]"
+
+    @property
+    def references(self) -> list[str]:
+        return [_WORKS[key] for key in self._numbers]
+
 
 _LIBRARIES = {"numpy": "NumPy", "scipy": "SciPy", "pandas": "pandas", "numba": "Numba"}
 _LIBRARIES |= {"opencv-python-headless": "OpenCV", "matplotlib": "Matplotlib"}
@@ -27,15 +59,15 @@ class Methods:
     recipe: str
 
 
-def write_methods(analysis: Analysis) -> Methods:
+def write_methods(results: MosaicResults) -> Methods:
     """Describe the steps that this study went through, and no others."""
     cite = Citations()
     steps = [
         (_material, _nuclei, _bleedthrough, _genotypes),
         (_selection, _statistics),
     ]
-    paragraphs = [" ".join(text for step in group for text in step(analysis, cite)) for group in steps]
-    recipe = tomli_w.dumps(analysis.recipe.model_dump(mode="json", exclude_none=True, exclude={"tracking"}))
+    paragraphs = [" ".join(text for step in group for text in step(results, cite)) for group in steps]
+    recipe = tomli_w.dumps(results.recipe.model_dump(mode="json", exclude_none=True, exclude={"tracking"}))
     return Methods([text for text in paragraphs if text], cite.references, recipe)
 
 
@@ -51,21 +83,21 @@ def describe_software() -> str:
     return f"napari-flyqma {__version__} ({', '.join(found)})"
 
 
-def _material(analysis: Analysis, cite: Citations) -> Iterator[str]:
+def _material(results: MosaicResults, cite: Citations) -> Iterator[str]:
     yield f"Mosaics were analysed with {describe_software()}, which builds on Fly-QMA {cite('fly-qma')}."
-    conditions = Counter(analysis.conditions_by_disc.values())
+    conditions = Counter(results.conditions_by_disc.values())
     groups = listing(f"{number} {name or 'with no condition'}" for name, number in conditions.items())
-    discs = count(len(analysis.replicates), "disc") + f" ({groups})" * any(conditions)
-    yield f"The analysis covers {count(len(analysis.cells), 'nucleus', 'nuclei')} in {discs}."
-    if excluded := sum(disc.record.excluded for disc in analysis.discs.values()):
+    discs = count(len(results.replicates), "disc") + f" ({groups})" * any(conditions)
+    yield f"The analysis covers {count(len(results.cells), 'nucleus', 'nuclei')} in {discs}."
+    if excluded := sum(disc.record.excluded for disc in results.discs.values()):
         yield f"We excluded {count(excluded, 'further image')}."
-    if analysis.failures:
-        yield f"{count(len(analysis.failures), 'further image')} could not be analysed."
+    if results.failures:
+        yield f"{count(len(results.failures), 'further image')} could not be analysed."
 
 
-def _nuclei(analysis: Analysis, cite: Citations) -> Iterator[str]:
-    images = [disc for disc in analysis.included if isinstance(disc, ImageDisc)]
-    total, settings = len(analysis.included), analysis.recipe.segmentation
+def _nuclei(results: MosaicResults, cite: Citations) -> Iterator[str]:
+    images = [disc for disc in results.included if isinstance(disc, ImageDisc)]
+    total, settings = len(results.included), results.recipe.segmentation
     if len(images) < total:
         yield f"Cells were measured with other software{_in(total - len(images), total)}."
     if not images:
@@ -77,7 +109,7 @@ def _nuclei(analysis: Analysis, cite: Citations) -> Iterator[str]:
         if settings.method == "paper":
             how = f"as in Fly-QMA: smoothing, CLAHE, Otsu's threshold {cite('otsu')} and a watershed"
         where = "in 3D" if volumetric else "in each plane"
-        stain = analysis.roles.nuclear or images[0].channels[0]  # an image's only channel needs no role
+        stain = results.roles.nuclear or images[0].channels[0]  # an image's only channel needs no role
         yield f"Nuclei were segmented from {stain} {where} {how}{_in(number, total)}."
     if own and settings.diameter:
         yield f"Their diameter was set to {settings.diameter:g} pixels."
@@ -93,10 +125,10 @@ def _nuclei(analysis: Analysis, cite: Citations) -> Iterator[str]:
     yield f"Each channel's level is its mean within the nucleus{around}."
 
 
-def _bleedthrough(analysis: Analysis, cite: Citations) -> Iterator[str]:
-    table, total = analysis.bleedthrough, len(analysis.included)
+def _bleedthrough(results: MosaicResults, cite: Citations) -> Iterator[str]:
+    table, total = results.bleedthrough, len(results.included)
     fitted = "estimated from each image's background and from its nuclei within genotypes"
-    if analysis.recipe.bleedthrough.method == "paper":
+    if results.recipe.bleedthrough.method == "paper":
         fitted = (
             f"fitted to each image's background pixels by a Gamma generalised linear model {cite('fly-qma')}"
         )
@@ -106,7 +138,7 @@ def _bleedthrough(analysis: Analysis, cite: Citations) -> Iterator[str]:
         "control": "estimated from a single-stain control",
         "typed": "that we set",
     }
-    if analysis.roles.reporter and table.empty:
+    if results.roles.reporter and table.empty:
         yield "Bleedthrough was not corrected."
     for (target, source, origin), rows in table.groupby(["target", "source", "origin"], sort=False):
         subject, some = f"Bleedthrough of {source} into {target}", _in(len(rows), total)
@@ -119,8 +151,8 @@ def _bleedthrough(analysis: Analysis, cite: Citations) -> Iterator[str]:
         yield f"The correction also subtracted each image's constant background from {target}."
 
 
-def _genotypes(analysis: Analysis, cite: Citations) -> Iterator[str]:
-    images = [analysis.results(disc.name) for disc in analysis.included]
+def _genotypes(results: MosaicResults, cite: Citations) -> Iterator[str]:
+    images = [results.image(disc.name) for disc in results.included]
     own = [image for image in images if not image.disc.record.given_genotypes]
     if len(own) < len(images):
         yield f"Genotypes were imported from other software{_in(len(images) - len(own), len(images))}."
@@ -137,13 +169,13 @@ def _genotypes(analysis: Analysis, cite: Citations) -> Iterator[str]:
         else:
             how = "a mixture model of each cell's own level"
         fitted = "fitted to each image"
-        if analysis.context.state.section("recipe").get("model"):
+        if results.context.state.section("recipe").get("model"):
             fitted = "fitted beforehand"
-        elif len(own[0].peers) > 1:
+        elif len(own[0].group.discs) > 1:
             fitted = "fitted to all images together"
-        classes, markers = ", ".join(analysis.scheme.names), listing(analysis.roles.marker)
+        classes, markers = ", ".join(results.scheme.names), listing(results.roles.marker)
         yield f"Genotypes ({classes}) were assigned from {markers} by {how}, {fitted}."
-    cells = analysis.cells
+    cells = results.cells
     if manual := int(cells["genotype_manual"].notna().sum()):
         informed = ", and these informed the model" * bool(cells["genotype_given"].any())
         yield f"We labelled {count(manual, 'cell')} by hand{informed}."
@@ -152,14 +184,14 @@ def _genotypes(analysis: Analysis, cite: Citations) -> Iterator[str]:
     yield "A clone is a connected patch of one genotype. Coverage is a share of the cells' Voronoi area."
 
 
-def _selection(analysis: Analysis, cite: Citations) -> Iterator[str]:
-    settings, included = analysis.recipe.comparison, analysis.included
+def _selection(results: MosaicResults, cite: Citations) -> Iterator[str]:
+    settings, included = results.recipe.comparison, results.included
     selections = [disc.selection for disc in included]
     if drawn := sum(bool(s.regions or s.excluded_planes or (s.furrow and s.furrow.band)) for s in selections):
         yield f"The analysis was restricted to regions or planes that we chose{_in(drawn, len(included))}."
-    if not analysis.roles.reporter:
+    if not results.roles.reporter:
         return
-    for (channel, use), rows in analysis.compared.thresholds.groupby(["channel", "use"], sort=False):
+    for (channel, use), rows in results.compared.thresholds.groupby(["channel", "use"], sort=False):
         ends = " to ".join(dict.fromkeys(ratio(end) for end in rows["threshold"].agg(["min", "max"])))
         typed = settings.gate_threshold if use == "gate" else settings.positive_above
         level = f"a threshold {'that we set' if typed is not None else 'found in each disc'} ({ends})"
@@ -168,7 +200,7 @@ def _selection(analysis: Analysis, cite: Citations) -> Iterator[str]:
         else:
             yield f"Cells were counted as positive for {channel} above {level}, and their shares compared."
     if settings.normalize:
-        yield f"Each cell's reporter was divided by its level of {analysis.roles.nuclear}."
+        yield f"Each cell's reporter was divided by its level of {results.roles.nuclear}."
     if settings.exclude_borders:
         yield "Cells that touch another genotype were left out, unless a genotype had almost no others."
     furrows = sum(selection.furrow is not None for selection in selections) * (settings.age == "auto")
@@ -181,16 +213,16 @@ def _selection(analysis: Analysis, cite: Citations) -> Iterator[str]:
         yield f"Cells were matched in age by their position along {axis}{_in(others, len(included))}."
 
 
-def _statistics(analysis: Analysis, cite: Citations) -> Iterator[str]:
-    tests = set(analysis.comparison["test"]) - {""}
-    between = analysis.conditions["p"].notna().any()
+def _statistics(results: MosaicResults, cite: Citations) -> Iterator[str]:
+    tests = set(results.comparison["test"]) - {""}
+    between = results.conditions["p"].notna().any()
     if tests:
         yield (
-            f"The fold change of {listing(analysis.roles.reporter)} between genotypes was estimated "
+            f"The fold change of {listing(results.roles.reporter)} between genotypes was estimated "
             "within each disc by generalised least squares, allowing for spatial correlation between cells."
         )
-    results = (result for one in analysis.replicates for result in one.summary.comparison.reporters.values())
-    if strays := sum(result.strays for result in results):
+    found = (result for one in results.replicates for result in pipeline.effects(one).reporters.values())
+    if strays := sum(result.strays for result in found):
         yield (
             f"The levels of {count(strays, 'stray cell')}, over {TIMES_BRIGHTER} times those of the other "
             "bright cells, were lowered to theirs."

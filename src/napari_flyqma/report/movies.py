@@ -1,24 +1,20 @@
-"""`report.html` for a study of movies."""
+"""`report.html` for a study of movies, and which figures it has."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from napari_flyqma.lineage import doubtful_rows
+from napari_flyqma.lineage import doubtful_rows, largest_lineages
 from napari_flyqma.lineage.tracks import FATES, ORIGINS
 from napari_flyqma.model.schemes import Scheme
+from napari_flyqma.plots import lineage as plots
 from napari_flyqma.report import movie_wording
-from napari_flyqma.report.embedding import embed_plot
+from napari_flyqma.report.embedding import Plot, embed_plot
 from napari_flyqma.report.findings import Finding
-from napari_flyqma.report.movie_figures import movie_plots
 from napari_flyqma.report.rendering import write_page
 from napari_flyqma.report.tables import Row, Table, records, tabulate
 from napari_flyqma.report.wording import count, is_clear, is_number, p_value, percent, ratio
-from napari_flyqma.study import exports
-from napari_flyqma.study.results.analysis import Analysis
-from napari_flyqma.study.results.lineages import Lineages, lineages_of
-from napari_flyqma.study.results.tracks import Movie
-from napari_flyqma.study.study import Study
+from napari_flyqma.study.results.movies import Movie, MovieResults
 
 _MOST_FINDINGS = 3
 _LEARNED = {
@@ -31,42 +27,38 @@ _LEARNED = {
 _SHARES = {"miss_rate": "Missed", "false_rate": "False"}
 
 
-def export_report(study: Study, analysis: Analysis) -> None:
-    """Write `report.html` in the study's folder."""
-    exports.export(study.history, analysis, {"report.html": partial(write_report, analysis=analysis)})
-
-
-def write_report(path: Path, analysis: Analysis) -> None:
-    lineages, scheme = lineages_of(analysis), analysis.scheme
-    movies, tracks = lineages.movies, lineages.tracks
+def write_report(path: Path, results: MovieResults) -> None:
+    """Write the report of a study of movies to any file."""
+    scheme = results.scheme
+    movies, tracks = results.movies, results.tracks
     facts = {
         "Movies": f"{len(movies):,}",
-        "Detections": f"{len(lineages.detections):,}",
+        "Detections": f"{len(results.detections):,}",
         "Tracks": f"{len(tracks):,}",
         "Divisions": f"{(tracks['fate'] == 'divided').sum():,}",
-        "Marker": ", ".join(analysis.roles.marker),
+        "Marker": ", ".join(results.roles.marker),
     }
     write_page(
         path,
         "movies.html",
         title=f"Lineages in {movies[0].disc.name if len(movies) == 1 else count(len(movies), 'movie')}",
         facts={name: value for name, value in facts.items() if value},
-        findings=list(_findings(lineages, scheme)),
-        notes=lineages.notes,
-        plots={part: [embed_plot(plot) for plot in own] for part, own in movie_plots(analysis).items()},
-        trend=movie_wording.describe_trend(lineages.trend),
-        rates=_rates_table(lineages, scheme),
-        kinship=_kinship_table(lineages),
+        findings=list(_findings(results, scheme)),
+        notes=results.notes,
+        plots={part: [embed_plot(plot) for plot in own] for part, own in movie_plots(results).items()},
+        trend=movie_wording.describe_trend(results.trend),
+        rates=_rates_table(results, scheme),
+        kinship=_kinship_table(results),
         fates=_movie_table(movies, _fates),
         checks=_movie_table(movies, _checks),
-        left_out=[name for name in analysis.discs if all(movie.disc.name != name for movie in movies)],
-        settings=analysis.recipe.tracking,
-        has_marker=bool(analysis.roles.marker),
+        left_out=[name for name in results.discs if all(movie.disc.name != name for movie in movies)],
+        settings=results.recipe.tracking,
+        has_marker=bool(results.roles.marker),
     )
 
 
-def _findings(lineages: Lineages, scheme: Scheme) -> Iterator[Finding]:
-    trend, rates = lineages.trend, lineages.rates
+def _findings(results: MovieResults, scheme: Scheme) -> Iterator[Finding]:
+    trend, rates = results.trend, results.rates
     yield Finding("Median cycle length", ratio(trend.median), "", movie_wording.describe_cycles(trend))
     cycles = records(rates[rates["measure"] == "cycle length"])
     for row in sorted(cycles, key=lambda row: -min(row["events_a"], row["events_b"]))[:_MOST_FINDINGS]:
@@ -89,7 +81,7 @@ def _interval(row: Row, value: str, low: str, high: str, digits: str = ".3g") ->
     return text.replace("-0", "−0").replace("-1", "−1")
 
 
-def _rates_table(lineages: Lineages, scheme: Scheme) -> Table:
+def _rates_table(results: MovieResults, scheme: Scheme) -> Table:
     names = {
         "Measure": lambda row: row["measure"],
         "a": lambda row: scheme.label(row["genotype_a"]),
@@ -103,10 +95,10 @@ def _rates_table(lineages: Lineages, scheme: Scheme) -> Table:
         "p": lambda row: p_value(row["p"]),
         "Adjusted p": lambda row: p_value(row["p_adjusted"]),
     }
-    return tabulate(records(lineages.rates), names, numbers)
+    return tabulate(records(results.rates), names, numbers)
 
 
-def _kinship_table(lineages: Lineages) -> Table:
+def _kinship_table(results: MovieResults) -> Table:
     numbers = {
         "Pairs": lambda row: f"{row['pairs']:,}",
         "Lineages": lambda row: f"{row['lineages']:,}",
@@ -118,7 +110,7 @@ def _kinship_table(lineages: Lineages) -> Table:
         ),
         "Replicate": lambda row: row["unit"],
     }
-    return tabulate(records(lineages.kinship), {"Relative": lambda row: row["kinship"]}, numbers)
+    return tabulate(records(results.kinship), {"Relative": lambda row: row["kinship"]}, numbers)
 
 
 def _movie_table(movies: list[Movie], describe: Callable[[Movie], dict[str, str]]) -> Table:
@@ -136,10 +128,83 @@ def _fates(movie: Movie) -> dict[str, str]:
 
 
 def _checks(movie: Movie) -> dict[str, str]:
-    scales, linked = movie.automatic[1].scales, movie.linked
+    scales, linked = movie.automatic.learned.scales, movie.linked
     return {
         **{title: ratio(scales.get(name, float("nan"))) for name, title in _LEARNED.items()},
         **{title: percent(scales.get(name, float("nan"))) for name, title in _SHARES.items()},
         "Doubtful links": f"{len(doubtful_rows(linked)):,}",
         "Edited links": f"{linked['edited'].sum():,}",
+    }
+
+
+_WIDE = (7.4, 2.8)
+_MOST_TREES, _MOST_TRACKS, _MOST_MOVIES_DRAWN = 24, 600, 12
+
+
+def movie_plots(results: MovieResults) -> dict[str, list[Plot]]:
+    """Return every plot, by the part of the report that it is in."""
+    tracks = results.tracks
+    scheme = results.scheme if len(results.growth) else None
+    trees = [
+        Plot(
+            f"Trees of {movie.disc.name}",
+            "The largest lineages. A vertical line is a cell, and a horizontal one a division.",
+            partial(
+                plots.draw_trees,
+                tracks=largest_lineages(movie.tracks, _MOST_TREES, _MOST_TRACKS),
+                scheme=scheme,
+            ),
+            _WIDE,
+        )
+        for movie in results.movies[:_MOST_MOVIES_DRAWN]
+    ]
+    by_age = Plot(
+        "Divisions by age",
+        "Kaplan and Meier's estimate, in which a cell counts for as long as it was followed.",
+        partial(plots.draw_cycles, tracks=tracks, scheme=scheme),
+    )
+    cycles = [
+        Plot(
+            "Cycle lengths",
+            "Cells that were followed from birth to division.",
+            partial(plots.draw_cycle_lengths, tracks=tracks),
+        ),
+        Plot(
+            "Cycle length by time of birth",
+            "Late in a movie only short cycles can end, so their mean (with its standard error) falls.",
+            partial(plots.draw_trend, tracks=tracks, trend=results.trend),
+        ),
+    ]
+    genotypes = [
+        by_age,
+        Plot(
+            "Clone growth",
+            "Thin lines are clones, and thick ones their mean. A clone that has died, left or recombined "
+            "counts as 0.",
+            partial(plots.draw_growth, growth=results.growth, scheme=results.scheme),
+        ),
+        Plot(
+            "Cells by genotype",
+            "Summed over the movies.",
+            partial(plots.draw_populations, tracks=tracks, scheme=results.scheme),
+        ),
+    ]
+    kinship = Plot(
+        "Kinship",
+        "With 95% intervals. Lines part relatives by the generations back to their shared ancestor.",
+        partial(plots.draw_kinship, kinship=results.kinship),
+        _WIDE,
+    )
+    origins = Plot(
+        "Origins",
+        "A survivor's lineage reaches back to the first frame, and an incomer's to the field's edge. "
+        "A mistracked cell's begins in mid-field, or holds an implausible division.",
+        partial(plots.draw_origins, tracks=tracks),
+    )
+    return {
+        "genotypes": genotypes if scheme else [],
+        "trees": trees,
+        "cycles": cycles if scheme else [*cycles, by_age],
+        "kinship": [kinship],
+        "origins": [origins],
     }

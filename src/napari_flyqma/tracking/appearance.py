@@ -5,17 +5,29 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_flyqma.model.arrays import Floats, Integers
-from napari_flyqma.tracking.field import Field
-from napari_flyqma.tracking.fitting import Regression, regress, student, student_variance
-from napari_flyqma.tracking.hypotheses import Beliefs, Hypotheses
-from napari_flyqma.tracking.movie import ANAPHASE, STATES, UNKNOWN, Movie, Trait
-from napari_flyqma.tracking.paths import Paths
-from napari_flyqma.tracking.surprises import fit_tails, fit_variances
+from napari_flyqma.tracking.hypotheses import Beliefs, Hypotheses, Paths
+from napari_flyqma.tracking.movie import ANAPHASE, STATES, UNKNOWN, FieldOfView, Movie, Trait
+from napari_flyqma.tracking.residuals import (
+    Regression,
+    fit_tails,
+    fit_variances,
+    regress,
+    student,
+    student_variance,
+)
 
+# These were set by judgement, with the ten published lineages of benchmarks/tracking.py in view.
 # The share of measurements that say nothing, as when two nuclei are segmented as one.
 _UNRELATED = 0.02
 # No trait is trusted to be steadier than this, in its logarithm.
 _STEADIEST = 0.01
+# Before any link is seen, a trait's change has this share of its variance between cells, and a division adds
+# this standard deviation.
+_PRIOR_CHANGE, _PRIOR_INEQUALITY = 0.25, 0.2
+# This many imagined links lead to states at random, and as many imagined daughters are in anaphase.
+_PRIOR_LINKS = 5
+# The bins of a trait's histogram.
+_BINS = 200
 
 
 @dataclass(frozen=True)
@@ -26,7 +38,7 @@ class TraitModel:
     common: Floats
     history: Floats
     change: Regression
-    unsteadiness: Floats
+    change_variance: Floats
     tails: float
     inheritance: Regression
     inequality: float
@@ -36,8 +48,8 @@ class TraitModel:
         features = _change_features(self.history, moves.source, elapsed)
         change = self.values[moves.target] - self.values[moves.source]
         square = (change - features @ self.change.coefficients) ** 2
-        density = student(square, self.unsteadiness[moves.source] * elapsed, tails=self.tails)
-        return _hedge(density / self.common[moves.target])
+        density = student(square, self.change_variance[moves.source] * elapsed, tails=self.tails)
+        return _allow_outliers(density / self.common[moves.target])
 
     def division_odds(self, movie: Movie, divisions: Hypotheses) -> Floats:
         growth = self.change.coefficients[0]
@@ -45,7 +57,7 @@ class TraitModel:
         features = _change_features(self.history, divisions.source, np.ones(len(divisions)))
         density = self.inheritance.density(features, inherited, 1 + late / 2)
         density *= student(difference**2, self.inequality + late * self.change.variance)
-        return _hedge(density / self.common[divisions.target] / self.common[divisions.sister])
+        return _allow_outliers(density / self.common[divisions.target] / self.common[divisions.sister])
 
 
 @dataclass(frozen=True)
@@ -69,7 +81,7 @@ class Appearance:
         return odds
 
 
-def fit_appearance(movie: Movie, field: Field, beliefs: Beliefs, paths: Paths) -> Appearance:
+def fit_appearance(movie: Movie, field: FieldOfView, beliefs: Beliefs, paths: Paths) -> Appearance:
     """Learn from the probable moves and divisions."""
     divides = beliefs.hypotheses.divides
     moves, moved = beliefs.hypotheses[~divides], beliefs.probability[~divides]
@@ -78,9 +90,13 @@ def fit_appearance(movie: Movie, field: Field, beliefs: Beliefs, paths: Paths) -
     count = len(STATES)
     common = (np.bincount(movie.state, minlength=count) + 1e-6) / len(movie)
     pairs = np.bincount(movie.state[moves.source] * count + movie.state[moves.target], moved, count**2)
-    transitions = pairs.reshape(count, count) + 5 * common
+    transitions = pairs.reshape(count, count) + _PRIOR_LINKS * common
     births = np.bincount(movie.state[np.r_[divisions.target, divisions.sister]], np.tile(divided, 2), count)
-    births = births + 5 * common + 5 * (np.arange(count) == ANAPHASE) * (movie.state == ANAPHASE).any()
+    births = (
+        births
+        + _PRIOR_LINKS * common
+        + _PRIOR_LINKS * (np.arange(count) == ANAPHASE) * (movie.state == ANAPHASE).any()
+    )
     births = births / births.sum() / common
     births[UNKNOWN] = 1.0
     return Appearance(
@@ -94,7 +110,7 @@ def fit_appearance(movie: Movie, field: Field, beliefs: Beliefs, paths: Paths) -
 
 def _fit_trait(
     movie: Movie,
-    field: Field,
+    field: FieldOfView,
     trait: Trait,
     paths: Paths,
     moves: Hypotheses,
@@ -106,12 +122,14 @@ def _fit_trait(
     spread = float(np.nanvar(values))
     history = np.column_stack([values - np.nanmean(values), values - paths.running_mean(values)])
     features = _change_features(history, moves.source, movie.elapsed(moves.source, moves.target))
-    change = regress(features, values[moves.target] - values[moves.source], moved, [0, 0, 0], spread / 4)
+    change = regress(
+        features, values[moves.target] - values[moves.source], moved, [0, 0, 0], spread * _PRIOR_CHANGE
+    )
     change = Regression(change.coefficients, max(change.variance, _STEADIEST**2))
     square = (values[moves.target] - values[moves.source] - features @ change.coefficients) ** 2
     known = np.isfinite(square)
     source, square, weights = moves.source[known], square[known] + _STEADIEST**2, moved[known]
-    unsteadiness = fit_variances(
+    change_variance = fit_variances(
         movie,
         field,
         paths,
@@ -121,13 +139,13 @@ def _fit_trait(
         change.variance,
         [np.nan_to_num(history[:, 0]), field.depth < field.spacing / 2],
     )
-    scale, tails = fit_tails(square / unsteadiness[source], weights, 1)
+    scale, tails = fit_tails(square / change_variance[source], weights, 1)
 
     inherited, difference, _ = _split(movie, values, divisions, change.coefficients[0])
     features = _change_features(history, divisions.source, np.ones(len(divisions)))
     # Daughters share out their mother's size, and each keeps her brightness.
     prior = change.coefficients - [np.log(2) * trait.is_size, 0, 0]
-    doubt = change.variance + 0.2**2
+    doubt = change.variance + _PRIOR_INEQUALITY**2
     inheritance = regress(features, inherited, divided, prior, doubt)
     known = np.isfinite(difference)
     inequality = student_variance(difference[known] ** 2, divided[known], doubt)
@@ -136,7 +154,7 @@ def _fit_trait(
         _density(values, change.variance),
         history,
         change,
-        unsteadiness * scale,
+        change_variance * scale,
         tails,
         inheritance,
         inequality,
@@ -162,13 +180,14 @@ def _split(
 def _density(values: Floats, blur: float) -> Floats:
     """Estimate how common each value is, no more sharply than a cell keeps it."""
     known = values[np.isfinite(values)]
-    counts, edges = np.histogram(known, 200)
+    counts, edges = np.histogram(known, _BINS)
     centres = (edges[1:] + edges[:-1]) / 2
+    # Scott's rule: the kernel's variance falls with the count to the power 2/5.
     width = max(blur, known.var() * len(known) ** -0.4, (edges[1] - edges[0]) ** 2)
     density = student((centres[:, None] - centres) ** 2, width) @ counts / len(known)
     common: Floats = np.interp(values, centres, density)
     return common
 
 
-def _hedge(odds: Floats) -> Floats:
+def _allow_outliers(odds: Floats) -> Floats:
     return np.where(np.isnan(odds), 1.0, odds + _UNRELATED)

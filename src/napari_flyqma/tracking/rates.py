@@ -5,27 +5,30 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_flyqma.model.arrays import Array, Booleans, Floats, Integers
-from napari_flyqma.tracking.field import Field
-from napari_flyqma.tracking.fitting import class_factors, fit_factors, quantile_classes
-from napari_flyqma.tracking.hypotheses import Beliefs, Hypotheses
+from napari_flyqma.tracking.hypotheses import Beliefs, Hypotheses, Paths
 from napari_flyqma.tracking.motion import Motion
-from napari_flyqma.tracking.movie import Movie
+from napari_flyqma.tracking.movie import FieldOfView, Movie
 from napari_flyqma.tracking.numbering import NONE
-from napari_flyqma.tracking.paths import Paths
+from napari_flyqma.tracking.residuals import class_factors, fit_factors, quantile_classes
 
+# These were set by judgement, with the ten published lineages of benchmarks/tracking.py in view.
 # Rates for each detection, until the movie tells otherwise.
 _DIVISION, _LOSS, _APPEARANCE, _FALSE, _MISS = 0.02, 0.005, 0.002, 0.005, 0.02
-# Factors on these for each of `STATES`.
+# The prior of misses counts as this many links, and that of their lengths as this many gaps, of which this
+# share go on for another frame.
+_PRIOR_LINKS, _PRIOR_GAPS, _GAP_GOES_ON = 50, 2, 0.3
+# Factors on the rates for each of `STATES`.
 _DIVISION_BY_STATE = np.array([0.1, 2, 10, 2, 0.1, 1])
 _LOSS_BY_STATE = np.array([1, 1, 1, 1, 20, 1])
-# Distances from the border in steps, and the chance to cross it from within each.
-_DEPTHS = np.array([0.5, 1.5, 3, 6, 12])
+# Distances from the border in steps, the chance to cross it from within each, and how many are `at_border`.
+_DEPTHS, _BORDER_CLASSES = np.array([0.5, 1.5, 3, 6, 12]), 3
 _CROSSING = np.array([0.2, 0.1, 0.03, 0.01, 0.002, 0])
 # Ages in frames are classed on this scale, each about 1.4 times the last.
 _AGES = np.unique(np.round(1.4 ** np.arange(25))) - 0.5
 # Until the movie shows otherwise, a newborn cell divides at this share of the usual rate, which it reaches at
 # this share of the usual cycle.
 _NEWBORN, _MATURE = 0.05, 0.5
+# No cell is surer than this to divide or to be lost.
 _LIKELIEST = 0.9
 
 
@@ -83,7 +86,13 @@ class Rates:
 
 
 def fit_rates(
-    movie: Movie, field: Field, motion: Motion, beliefs: Beliefs, paths: Paths, max_gap: int, learned: bool
+    movie: Movie,
+    field: FieldOfView,
+    motion: Motion,
+    beliefs: Beliefs,
+    paths: Paths,
+    max_gap: int,
+    learned: bool,
 ) -> Rates:
     """Fit the rates to expected counts, or give the priors if the beliefs are not yet `learned`."""
     size, hypotheses = len(movie), beliefs.hypotheses
@@ -91,13 +100,14 @@ def fit_rates(
     owner, later = hypotheses.links()
     skipped = np.minimum(movie.frame[later] - movie.frame[hypotheses.source[owner]] - 1, max_gap)
     counts = learned * np.bincount(skipped, beliefs.probability[owner], max_gap + 1)
-    miss = (counts[1:].sum() + 50 * _MISS) / (counts.sum() + 50)
-    gaps = counts + (2 / miss) * (1 - miss) * np.r_[1, miss * 0.7 * 0.3 ** np.arange(max_gap)]
+    miss = (counts[1:].sum() + _PRIOR_LINKS * _MISS) / (counts.sum() + _PRIOR_LINKS)
+    lengths = miss * (1 - _GAP_GOES_ON) * _GAP_GOES_ON ** np.arange(max_gap)
+    gaps = counts + (_PRIOR_GAPS / miss) * (1 - miss) * np.r_[1, lengths]
     gaps /= gaps.sum()
     hidden = np.r_[np.cumsum(gaps[::-1])[::-1], 0]
     unseen, unseen_before = (hidden[np.minimum(frames, max_gap + 1)] for frames in (frames_left, movie.frame))
 
-    step = np.sqrt(np.median(motion.restlessness))
+    step = np.sqrt(np.median(motion.step_variance))
     drift = np.diff(motion.flow.drift, axis=0, prepend=0, append=motion.flow.drift[-1:])
     leaving, entering = (
         np.searchsorted(_DEPTHS, (field.depth - np.einsum("ij,ij->i", field.outward, shift)) / step)
@@ -106,8 +116,8 @@ def fit_rates(
             -motion.flow.before - drift.take(movie.frame, axis=0),
         )
     )
-    looks = [quantile_classes(trait.values) for trait in movie.traits]
-    looks += [movie.state]
+    appearance = [quantile_classes(trait.values) for trait in movie.traits]
+    appearance += [movie.state]
 
     def fit(events: Array, prior: Floats, classes: list[Integers]) -> Floats:
         return fit_factors(events if learned else prior, prior, classes)
@@ -116,17 +126,19 @@ def fit_rates(
         """Fit ends or starts, less those that the movie's own end or start explains."""
         prior = inside + _CROSSING[depth]
         exposed = otherwise < 0.5
-        return fit(events * exposed * prior / (prior + otherwise), prior * exposed + 1e-12, [depth, *looks])
+        return fit(
+            events * exposed * prior / (prior + otherwise), prior * exposed + 1e-12, [depth, *appearance]
+        )
 
     loss = fit_ends(beliefs.end, unseen, _LOSS * _LOSS_BY_STATE[movie.state], leaving)
     start = fit_ends(beliefs.start, unseen_before, np.full(size, _APPEARANCE), entering)
     crowding = quantile_classes(field.closest / field.spacing)
-    false = fit(beliefs.false, np.full(size, _FALSE), [crowding, *looks])
+    false = fit(beliefs.false, np.full(size, _FALSE), [crowding, *appearance])
 
     divided = np.bincount(hypotheses.source, beliefs.probability * hypotheses.divides, size)
     ages = _age_classes(movie, paths, paths.parent, np.arange(size), paths.born)
     prior = _DIVISION * _DIVISION_BY_STATE[movie.state] * (frames_left > 0) + 1e-12
-    division = fit(divided, prior, looks)
+    division = fit(divided, prior, appearance)
     cycle = min(float(np.log(2) / division.mean()), float(movie.times[-1]))
     maturity = np.clip((np.r_[_AGES, np.inf] / (_MATURE * cycle)) ** 2, _NEWBORN, 1)
     by_age = np.r_[1, maturity]
@@ -145,7 +157,7 @@ def fit_rates(
         false=false * density,
         gaps=gaps,
         cycle=cycle,
-        at_border=np.minimum(leaving, entering) < 3,
+        at_border=np.minimum(leaving, entering) < _BORDER_CLASSES,
     )
 
 

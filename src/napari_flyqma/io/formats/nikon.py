@@ -9,7 +9,7 @@ from pathlib import Path
 import nd2
 import numpy as np
 
-from napari_flyqma.io.formats.stored import LINE_SCAN, Index, Stored, ceiling, plane_key, version
+from napari_flyqma.io.formats.header import LINE_SCAN, Header, Index, ceiling, plane_key, version
 from napari_flyqma.model.arrays import Array
 
 # nd2's letters for stage positions and unknown loops, and ours.
@@ -18,7 +18,7 @@ _FRAME_AXES = "CYXS"
 _lock = threading.Lock()
 
 
-def scan(path: Path) -> list[Stored]:
+def scan(path: Path) -> list[Header]:
     """Describe the file's one image, whose stage positions are tiles."""
     with _lock, _parse(path, version(path)) as file:
         sizes = dict(file.sizes)
@@ -26,6 +26,7 @@ def scan(path: Path) -> list[Stored]:
         calibrated = channels[0].volume.axesCalibrated if channels else (False,) * 3
         x, y, z = (size if known else None for size, known in zip(file.voxel_size(), calibrated, strict=True))
         attributes, dtype = file.attributes, file.dtype
+        points = [p for loop in file.experiment if loop.type == "XYPosLoop" for p in loop.parameters.points]
     # A line that is scanned again and again is stored as a picture, with time for its height.
     is_line_scan = any("time" in channel.volume.axesInterpretation[:2] for channel in channels)
     if loops := [axis for axis in sizes if axis not in _FRAME_AXES]:
@@ -35,7 +36,7 @@ def scan(path: Path) -> list[Stored]:
         )
     frames = _Frames(path, tuple(sizes[axis] for axis in loops), "".join(sizes)[len(loops) :])
     return [
-        Stored(
+        Header(
             "".join(sizes).translate(_OUR_AXES),
             tuple(sizes.values()),
             dtype,
@@ -45,6 +46,7 @@ def scan(path: Path) -> list[Stored]:
             pixel_size=(z, y, x),
             saturation=ceiling(attributes.bitsPerComponentSignificant),
             refusal=LINE_SCAN if is_line_scan else None,
+            positions=[(point.stagePositionUm.y, point.stagePositionUm.x) for point in points],
         )
     ]
 

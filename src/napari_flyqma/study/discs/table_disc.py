@@ -10,8 +10,7 @@ from napari_flyqma.model import columns
 from napari_flyqma.model.graph import is_volume
 from napari_flyqma.study.discs.disc import Cell, Disc, Grid
 from napari_flyqma.study.once import once
-from napari_flyqma.study.storage.cache import Slot
-from napari_flyqma.study.storage.encoding import table_from_bytes
+from napari_flyqma.study.storage.cache import Slot, table_from_bytes
 from napari_flyqma.study.storage.labels import StoredLabels, encode_frame
 from napari_flyqma.study.storage.records import Strip
 
@@ -60,23 +59,11 @@ class TableDisc(Disc):
         return True
 
     @property
-    def survey(self) -> None:
-        return None
-
-    @property
-    def survey_key(self) -> str:
-        return ""
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        return ()
-
-    @property
     def problem(self) -> None:
         return None
 
-    @once
-    def measured_key(self) -> str:
+    @property
+    def labels_key(self) -> str:
         return f"{self.record.table}/{self.channels}"
 
     @once

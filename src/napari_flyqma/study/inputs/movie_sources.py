@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from napari_flyqma.io.failures import naming
+from napari_flyqma.io.files import naming
 from napari_flyqma.io.images import Series, list_series, read_image
 from napari_flyqma.io.tracks.detections import has_detections, read_detections
 from napari_flyqma.model.errors import InputError
@@ -17,7 +17,7 @@ from napari_flyqma.study.discs.channels import match_channels, require_nuclear, 
 from napari_flyqma.study.inputs import samples
 from napari_flyqma.study.inputs.sources import Source, expand_folders, image_source, table_sources
 from napari_flyqma.study.recipe import Recipe
-from napari_flyqma.study.storage.encoding import table_bytes
+from napari_flyqma.study.storage.cache import table_bytes
 from napari_flyqma.study.storage.links import MOVIES, MovieRecord
 from napari_flyqma.study.storage.store import digest
 from napari_flyqma.study.study import Study
@@ -81,7 +81,7 @@ def find_movies(
 
 def add_movies(study: Study, movies: Sequence[MovieSource], recipe: Recipe) -> list[str]:
     """Add movies, or update those that are there, and set the recipe, as one edit; return their names."""
-    with study.history.edit("Track", undoable=bool(study.analysis.discs)) as draft:
+    with study.history.edit("Track", undoable=bool(study.results.discs)) as draft:
         names = study.add_sources([movie.source for movie in movies], recipe)
         for name, movie in zip(names, movies, strict=True):
             if movie.detections:

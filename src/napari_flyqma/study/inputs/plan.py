@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from napari_flyqma.io.failures import existing
+from napari_flyqma.io.files import existing
 from napari_flyqma.io.masks import fit_mask, read_mask
 from napari_flyqma.io.samples import Sample, read_samples
-from napari_flyqma.model.errors import InputError
-from napari_flyqma.model.lists import first_failure
+from napari_flyqma.model.errors import InputError, first_failure
 from napari_flyqma.model.roles import Roles
 from napari_flyqma.study.discs.channels import (
     match_channels,
@@ -28,7 +27,7 @@ from napari_flyqma.study.inputs.sources import (
     without_repeats,
 )
 from napari_flyqma.study.recipe import Recipe
-from napari_flyqma.study.storage.outdated import EXPORTS
+from napari_flyqma.study.storage.folders import exported_files
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ def gather(inputs: Inputs, folder: Path, axes: str | None) -> Found:
     found = Found()
     # A sheet has a row for each series of a file, which is read once.
     read = cache(lambda path: find_sources([path], folder, axes, inputs.x, inputs.y))
-    exports = [folder / name for name in EXPORTS if (folder / name).exists()]
+    exports = [folder / name for name in exported_files() if (folder / name).exists()]
     for row in _rows(inputs):
         for path in (row.path, row.regions, row.furrow, inputs.samples):
             # Windows and macOS would write cells.csv over Cells.csv.

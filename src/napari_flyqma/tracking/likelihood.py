@@ -1,0 +1,124 @@
+"""The learned model, and the weight that it gives each hypothesis."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_flyqma.model.arrays import Floats, Integers
+from napari_flyqma.tracking import kalman
+from napari_flyqma.tracking.appearance import Appearance, fit_appearance
+from napari_flyqma.tracking.flow import Flow
+from napari_flyqma.tracking.hypotheses import Beliefs, Hypotheses, trace_paths
+from napari_flyqma.tracking.motion import Motion, Separation, division_geometry, fit_motion, fit_separation
+from napari_flyqma.tracking.movie import FieldOfView, Movie
+from napari_flyqma.tracking.rates import Rates, fit_rates
+from napari_flyqma.tracking.residuals import squared, student
+
+# The least weight, a guard that keeps products within floating point: no result depends on it.
+_TINY = 1e-30
+# These were set by judgement, with the ten published lineages of benchmarks/tracking.py in view.
+# The factor on the variance of a step when the past that predicts it may be wrong.
+_BLUR = 1.5
+# This share of moves says little of size, brightness or speed: a nucleus was merged with another or cut in
+# two. Its centre then jumps by about this share of the spacing, and rarely much further.
+_OUTLIERS, _OUTLIER_STEP, _OUTLIER_TAILS = 0.03, 0.25, 8.0
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What is known of H hypotheses whatever the source's past: the (H, D) `step` to the target or the
+    daughters' midpoint, the time `elapsed`, how far `apart` daughters are, the `odds` from all else, and
+    the weight of being a `outlier` of the segmentation.
+    """
+
+    hypotheses: Hypotheses
+    step: Floats
+    elapsed: Floats
+    apart: Floats
+    odds: Floats
+    outlier: Floats
+
+
+@dataclass(frozen=True)
+class Model:
+    """All that is learned from a movie."""
+
+    movie: Movie
+    field: FieldOfView
+    motion: Motion
+    separation: Separation
+    appearance: Appearance
+    rates: Rates
+
+    def examine(self, hypotheses: Hypotheses) -> Evidence:
+        """Gather the evidence on each hypothesis."""
+        movie, source, divides = self.movie, hypotheses.source, np.flatnonzero(hypotheses.divides)
+        step, elapsed = (
+            self.motion.step(movie, source, hypotheses.target),
+            movie.elapsed(source, hypotheses.target),
+        )
+        apart, odds = np.zeros(len(hypotheses)), self.appearance.move_odds(movie, hypotheses)
+        if len(divisions := hypotheses[divides]):
+            step[divides], elapsed[divides], apart[divides] = division_geometry(movie, self.motion, divisions)
+            odds[divides] = self.appearance.division_odds(movie, divisions) * self.separation.density(
+                movie, divisions, apart[divides]
+            )
+        seen = self.rates.chance_of_gaps(movie, hypotheses) * (1 - self.rates.loss[source])
+        outlier = _OUTLIERS * student(
+            squared(step), (_OUTLIER_STEP * self.field.spacing[source]) ** 2, movie.dimensions, _OUTLIER_TAILS
+        )
+        outlier[divides] = 0
+        return Evidence(hypotheses, step, elapsed, apart, odds * seen, outlier * seen)
+
+    def weigh(
+        self,
+        evidence: Evidence,
+        which: Integers,
+        states: Floats,
+        division: Floats,
+        past: Integers,
+        blur: float = 1.0,
+    ) -> Floats:
+        """Weigh the hypotheses `which`, for cells with `states[past]` and the chances `division[past]`."""
+        motion = self.motion
+        expected, variance = kalman.predict(motion.dynamics, states, past, evidence.elapsed[which])
+        source = evidence.hypotheses.source[which]
+        variance *= blur * motion.step_variance[source]
+        expected *= motion.independence[source, None]
+        divides = evidence.hypotheses.divides[which]
+        variance[divides] = self.separation.midpoint_variance(
+            variance[divides], evidence.apart[which[divides]]
+        )
+        expected -= evidence.step.take(which, axis=0)
+        weights = student(squared(expected), variance, self.movie.dimensions, motion.tails)
+        chance = division[past]
+        weights *= evidence.odds[which]
+        weights += evidence.outlier[which]
+        weights *= np.where(divides, chance, 1 - chance)
+        return np.maximum(weights, _TINY)
+
+    def weigh_roughly(self, hypotheses: Hypotheses) -> Floats:
+        """Weigh hypotheses by each source's most probable past, with room for that past to be wrong."""
+        states, division = self.motion.states, self.rates.rough_division
+        return np.concatenate(
+            [
+                self.weigh(self.examine(batch), np.arange(len(batch)), states, division, batch.source, _BLUR)
+                for batch in hypotheses.batches()
+            ]
+        )
+
+
+def fit_model(
+    movie: Movie, field: FieldOfView, flow: Flow, beliefs: Beliefs, max_gap: int, learned: bool
+) -> Model:
+    """Learn every part of the model from the present beliefs."""
+    paths = trace_paths(movie, beliefs)
+    motion = fit_motion(movie, field, flow, beliefs, paths)
+    return Model(
+        movie,
+        field,
+        motion,
+        fit_separation(movie, field, motion, beliefs),
+        fit_appearance(movie, field, beliefs, paths),
+        fit_rates(movie, field, motion, beliefs, paths, max_gap, learned),
+    )
