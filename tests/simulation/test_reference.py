@@ -34,3 +34,9 @@ def test_a_movie_is_as_it_was(pinned):
     pinned(
         sums(simulate_detections(settings)) | light(movie.stack) | {"shown": len(movie.detections)}, rel=1e-4
     )
+
+
+def test_a_troubled_disc_is_as_it_was(pinned):
+    troubles = {"grazed": 0.3, "optical_section": 0.5, "patchy_background": 500, "debris": 3}
+    disc = render_disc(DiscSettings(size=256, diameter=10, noise=0, **troubles))
+    pinned(sums(disc.cells) | light(disc.stack), rel=1e-4)

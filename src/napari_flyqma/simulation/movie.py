@@ -325,12 +325,12 @@ def render_movie(settings: MovieSettings | None = None, *, progress: Progress = 
         progress("Rendering", 0.1 + 0.9 * t / settings.frames)
         rows = np.arange(*np.searchsorted(cells["t"], [t, t + 1]))
         frame = cells.iloc[rows].sort_values("x").reset_index()
-        owner, distance, chromocentres = optics.cut_section(frame, 0.0, imaging, rng)
+        owner, inside, filled, chromocentres = optics.cut_section(frame, 0.0, imaging, rng)
         levels = frame[["stain", "reporter", *markers]].to_numpy(np.float32)
-        stain, _, *others = optics.light_in_focus(levels, owner, distance, chromocentres, imaging, rng)
+        stain, _, *others = optics.light_in_focus(levels, owner, filled, chromocentres, imaging, rng)
         data[t, :, 0] = [optics.detect_light(plane * light, imaging, rng) for plane in (stain, *others)]
 
-        y, x = np.nonzero((distance < 1) & (owner >= 0))
+        y, x = np.nonzero(inside & (owner >= 0))
         area, *sums = (np.bincount(owner[y, x], weights, len(frame)) for weights in (None, y, x))
         shown = area >= _LEAST_SHOWN * np.pi * frame["radius"].to_numpy() ** 2
         number = np.cumsum(shown) * shown
@@ -341,6 +341,6 @@ def render_movie(settings: MovieSettings | None = None, *, progress: Progress = 
     truth = keep_seen(cells.astype({"label": int, "area": int}), found[:, 2] > 0)
     pixel = optics.NUCLEUS_MICROMETRES / settings.diameter
     colors = tuple(_CHANNELS[name] for name in names)
-    stack = Stack(data, names, (None, pixel, pixel), f"movie-{settings.seed}", colors, optics.CEILING)
+    stack = Stack(data, names, (None, pixel, pixel), f"movie-{settings.seed}", colors, imaging.ceiling)
     columns = ["id", "t", "y", "x", "label", "area", "parent", "genotype"]
     return SimulatedMovie(stack, labels, truth[columns], Roles(nuclear=names[0], marker=tuple(names[1:])))

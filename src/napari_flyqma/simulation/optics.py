@@ -3,12 +3,13 @@
 import cv2
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
-from napari_flyqma.model.arrays import Array, Floats, Integers
+from napari_flyqma.model.arrays import Array, Booleans, Floats, Integers
 from napari_flyqma.simulation.settings import DiscSettings
 
-#: The brightest value of a 12-bit detector.
-CEILING = 4095
+# The width at half maximum of a bell curve, in standard deviations.
+_HALF_MAXIMUM = np.sqrt(8 * np.log(2))
 
 # These were set by judgement, to look like the Fly-QMA authors' eye disc, and fitted to nothing.
 NUCLEUS_MICROMETRES = 3.0
@@ -31,11 +32,11 @@ _BRIGHTEST = (0.2, 0.8)
 
 def cut_section(
     cells: pd.DataFrame, depth: float, settings: DiscSettings, rng: np.random.Generator
-) -> tuple[Integers, Floats, Floats]:
+) -> tuple[Integers, Booleans, Floats, Floats]:
     """Cut a plane through the cells.
 
-    Returns each pixel's cell (a row number; -1 for none), its distance from that cell's centre in nuclear
-    radii, and the chromocentres' glow.
+    Returns each pixel's cell (a row number; -1 for none), whether the plane's middle is in its nucleus, the
+    share of the plane's thickness that is, and the chromocentres' glow.
     """
     size = settings.size
     owner = np.full((size, size), -1, np.int32)
@@ -58,22 +59,34 @@ def cut_section(
         spot_y, spot_x = (_SPOT_PLACE * float(part(cell.chromocentre)) for part in (np.sin, np.cos))
         glow = np.exp(-_SPOT_FADING * (dy - spot_y) ** 2 - _SPOT_FADING_Z * dz**2)
         chromocentres[box] += glow * np.exp(-_SPOT_FADING * (dx - spot_x) ** 2)
-    lumps = 1 + _LUMPS * _grain(size, _OUTLINE_GRAIN * settings.diameter, rng)
-    return owner, np.sqrt(distance) * lumps, chromocentres
+    lumps = 1 + _LUMPS * smooth_noise(size, _OUTLINE_GRAIN * settings.diameter, rng)
+    radii = np.sqrt(distance) * lumps
+    filled = (radii < 1).astype(np.float32)
+    if settings.optical_section:
+        # A bell curve along z, summed over the nucleus's chord under each pixel; lengths are nuclear radii.
+        height = np.append((cells["depth"] - depth) / cells["radius"], 0)[owner]
+        half_chord = np.sqrt(np.maximum(1 - radii**2 + (height * lumps) ** 2, 0))
+        spread = (
+            settings.optical_section
+            * settings.diameter
+            / _HALF_MAXIMUM
+            / np.append(cells["radius"], 1)[owner]
+        )
+        filled[:] = ndtr((height + half_chord) / spread) - ndtr((height - half_chord) / spread)
+    return owner, radii < 1, filled, chromocentres
 
 
 def light_in_focus(
     levels: Floats,
     owner: Integers,
-    distance: Floats,
+    filled: Floats,
     chromocentres: Floats,
     settings: DiscSettings,
     rng: np.random.Generator,
 ) -> Floats:
     """Return the (C, Y, X) light of cells with (N, C) nuclear levels."""
-    nucleus = (distance < 1).astype(np.float32)
     grain = _CHROMATIN_GRAIN * settings.diameter
-    chromatin = _CHROMATIN + _CHROMATIN_TEXTURE * _grain(settings.size, grain, rng)
+    chromatin = _CHROMATIN + _CHROMATIN_TEXTURE * smooth_noise(settings.size, grain, rng)
     chromatin = np.maximum(chromatin + _CHROMOCENTRE * chromocentres, 0)
     shares = [
         _CYTOPLASMIC_STAIN,
@@ -82,10 +95,12 @@ def light_in_focus(
     ]
     planes = []
     for channel, share in enumerate(shares):
-        texture = chromatin if channel == 0 else 1 + _PROTEIN_TEXTURE * _grain(settings.size, 2 * grain, rng)
+        texture = (
+            chromatin if channel == 0 else 1 + _PROTEIN_TEXTURE * smooth_noise(settings.size, 2 * grain, rng)
+        )
         level = np.append(levels[:, channel], np.float32(0))[owner]
-        cytoplasm = share * (1 - nucleus) * blur(level, _CYTOPLASM_BLUR * settings.diameter)
-        planes.append(blur(level * nucleus * texture + cytoplasm, _BLUR * settings.diameter))
+        cytoplasm = share * (1 - filled) * blur(level, _CYTOPLASM_BLUR * settings.diameter)
+        planes.append(blur(level * filled * texture + cytoplasm, _BLUR * settings.diameter))
     return np.stack(planes)
 
 
@@ -101,12 +116,12 @@ def illuminate(settings: DiscSettings, rng: np.random.Generator) -> Floats:
 def detect_light(light: Floats, settings: DiscSettings, rng: np.random.Generator) -> Array:
     if step := _GREY_VALUES_A_PHOTON * settings.noise**2:
         light = step * rng.poisson(np.maximum(light, 0) / step)
-    detected: Array = np.clip(np.rint(light + settings.offset), 0, CEILING)
+    detected: Array = np.clip(np.rint(light + settings.offset), 0, settings.ceiling)
     return detected
 
 
-def _grain(size: int, width: float, rng: np.random.Generator) -> Floats:
-    """Return smooth noise with a standard deviation of 1."""
+def smooth_noise(size: int, width: float, rng: np.random.Generator) -> Floats:
+    """Return smooth noise with a standard deviation of 1, whose features are about `width` pixels wide."""
     side = max(2, min(size, round(size / (2 * width))))
     noise = rng.standard_normal((side, side), np.float32)
     smooth: Floats = np.asarray(cv2.resize(noise, (size, size), interpolation=cv2.INTER_CUBIC), np.float32)

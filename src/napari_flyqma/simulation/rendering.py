@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
 from napari_flyqma.model.arrays import Floats, Integers
 from napari_flyqma.model.progress import Progress, silent
@@ -13,13 +14,13 @@ from napari_flyqma.model.roles import Roles
 from napari_flyqma.model.stack import Stack
 from napari_flyqma.simulation.growth import marker_columns
 from napari_flyqma.simulation.optics import (
-    CEILING,
     NUCLEUS_MICROMETRES,
     blur,
     cut_section,
     detect_light,
     illuminate,
     light_in_focus,
+    smooth_noise,
 )
 from napari_flyqma.simulation.settings import DiscSettings
 from napari_flyqma.simulation.tissue import SPACING, Tissue
@@ -28,6 +29,10 @@ _CHANNELS = {"DAPI": "#0000FF", "GFP": "#00FF00", "RFP": "#FF00FF", "CFP": "#00F
 # These were set by judgement, to look like the Fly-QMA authors' eye disc, and fitted to nothing.
 # In the reporter's channel, in grey values.
 _AUTOFLUORESCENCE = 100.0
+# Its patches are this many nuclear diameters wide, and this share of them shows in the markers' channels.
+_PATCH_WIDTH, _MARKER_BACKGROUND = 5.0, 1 / 3
+# The ranges of a speck's width in nuclear diameters, and of its level in grey values.
+_SPECK_WIDTHS, _SPECK_LEVELS = (0.4, 1.2), (1000, 3000)
 # Nuclei lie within this many diameters of their layer's depth.
 _SCATTER = 0.15
 # The brightness of nuclei out of focus, and their blur in nuclear diameters.
@@ -41,7 +46,7 @@ class SimulatedDisc:
     Attributes
     ----------
     stack : Stack
-        12 bits: DAPI, the reporter GFP, and the marker RFP (then CFP and YFP where there are more).
+        DAPI, the reporter GFP, and the marker RFP (then CFP and YFP where there are more).
     labels : (Z, Y, X) int32 array
         The nuclei in focus.
     cells : DataFrame
@@ -77,33 +82,41 @@ def render_disc(settings: DiscSettings | None = None, *, progress: Progress = si
     ((1, 3, 2, 64, 64), ('RFP',))
     """
     settings = settings or DiscSettings()
-    rng = np.random.default_rng(settings.seed)
-    tissue = Tissue(settings, rng)
+    return image_tissue(Tissue(settings, np.random.default_rng(settings.seed)), progress)
+
+
+def image_tissue(tissue: Tissue, progress: Progress = silent) -> SimulatedDisc:
+    """Image a tissue by its own settings."""
+    settings, rng = tissue.settings, tissue.rng
     names = list(_CHANNELS)[: 2 + settings.markers]
     levels = ["stain", "reporter", *marker_columns(settings.scheme, settings.colors)]
     cells, depths = _stack_layers(tissue)
     light = illuminate(settings, rng)
+    patches = smooth_noise(settings.size, _PATCH_WIDTH * settings.diameter, tissue.trouble_rng)
+    background = np.float32(settings.patchy_background) * ndtr(patches - patches.mean())
+    gains = [settings.stain_gain, settings.reporter_gain, *[settings.marker_gain] * settings.markers]
     data = np.empty((1, len(names), settings.planes, settings.size, settings.size), np.uint16)
     labels = np.zeros(data.shape[2:], np.int32)
     for z, depth in enumerate(depths):
         progress("Rendering", z / len(depths))
-        owner, distance, chromocentres = cut_section(cells, depth, settings, rng)
-        labels[z] = np.where(distance < 1, owner + 1, 0)
-        glow = light_in_focus(
-            cells[levels].to_numpy(np.float32), owner, distance, chromocentres, settings, rng
-        )
-        glow += _out_of_focus(tissue, levels)
+        owner, inside, filled, chromocentres = cut_section(cells, depth, settings, rng)
+        labels[z] = np.where(inside, owner + 1, 0)
+        glow = light_in_focus(cells[levels].to_numpy(np.float32), owner, filled, chromocentres, settings, rng)
+        glow += _out_of_focus(tissue, levels) + _debris(tissue)
         glow[1] += _AUTOFLUORESCENCE
         for marker, share in zip(glow[2:], np.resize(settings.bleedthrough, settings.markers), strict=True):
             glow[1] += np.float32(share) * marker
-        for channel, plane in enumerate(glow):
-            data[0, channel, z] = detect_light(plane * light, settings, rng)
+        glow[1] += settings.stain_bleedthrough * glow[0] + background
+        glow[2:] += _MARKER_BACKGROUND * background
+        glow *= (1 - settings.depth_fading) ** float(depth / settings.diameter)
+        for channel, (plane, gain) in enumerate(zip(glow, gains, strict=True)):
+            data[0, channel, z] = detect_light(plane * light * gain, settings, rng)
 
     labels, truth = _truth(labels, cells[["genotype", "age", *levels]], settings)
     pixel = NUCLEUS_MICROMETRES / settings.diameter
     step = float(depths[1] - depths[0]) * pixel if len(depths) > 1 else None
     colors = tuple(_CHANNELS[name] for name in names)
-    stack = Stack(data, names, (step, pixel, pixel), f"simulated-{settings.seed}", colors, CEILING)
+    stack = Stack(data, names, (step, pixel, pixel), f"simulated-{settings.seed}", colors, settings.ceiling)
     roles = Roles(nuclear=names[0], reporter=(names[1],), marker=tuple(names[2:]))
     return SimulatedDisc(stack, labels, truth, tissue.furrow, roles)
 
@@ -138,6 +151,17 @@ def _out_of_focus(tissue: Tissue, levels: list[str]) -> Floats:
                 -1,
             )
     return np.stack([blur(plane, _OUT_OF_FOCUS_BLUR * settings.diameter) for plane in planes])
+
+
+def _debris(tissue: Tissue) -> Floats:
+    """Return the (Y, X) light of specks, which is the same in every channel."""
+    settings, rng = tissue.settings, tissue.trouble_rng
+    plane = np.zeros((settings.size, settings.size), np.float32)
+    for y, x, width, level in rng.uniform(0, 1, (settings.debris, 4)):
+        centre = (int(x * settings.size), int(y * settings.size))
+        radius = np.interp(width, (0, 1), _SPECK_WIDTHS) * settings.diameter / 2
+        cv2.circle(plane, centre, round(radius), np.interp(level, (0, 1), _SPECK_LEVELS), -1)
+    return blur(plane, _OUT_OF_FOCUS_BLUR * settings.diameter)
 
 
 def _truth(labels: Integers, cells: pd.DataFrame, settings: DiscSettings) -> tuple[Integers, pd.DataFrame]:

@@ -29,6 +29,11 @@ class MarkingSettings(Settings):
         return self.scheme in ("dosage", "twin-spot")
 
     @property
+    def mutant(self) -> int:
+        """The mutant's genotype."""
+        return 0 if self.counts_copies else 1
+
+    @property
     def markers(self) -> int:
         """The number of marker channels."""
         return {"twin-spot": 2, "multicolor": self.colors}.get(self.scheme, 1)
@@ -142,8 +147,112 @@ class DiscSettings(MosaicSettings):
         1.0, ge=0, le=10, title="Photon noise", description="1 is like a real confocal image; 0 is none."
     )
 
+    # Troubles of real experiments, all off by default.
+    clone_bias: float = Field(
+        0.0,
+        ge=0,
+        le=1,
+        title="Clones favour the stripe",
+        description="The share of mutant clones that are lost away from the reporter's stripe.",
+    )
+    neighbour_effect: float = Field(
+        1.0,
+        ge=0.01,
+        le=100,
+        title="Effect on neighbours",
+        description="The factor on the reporter in cells that touch a mutant clone. It fades over a few "
+        "cells.",
+    )
+    mutant_size: float = Field(
+        1.0, ge=0.5, le=1.5, title="Mutant nuclei's size", description="Their width over that of the others."
+    )
+    mutant_stain: float = Field(
+        1.0,
+        ge=0.1,
+        le=10,
+        title="Mutant nuclei's stain",
+        description="Their stain's level over that of the others.",
+    )
+    mutant_depth: float = Field(
+        0.0,
+        ge=-2,
+        le=2,
+        title="Mutant nuclei's depth",
+        description="How much deeper they lie, in nuclear diameters.",
+    )
+    grazed: float = Field(
+        0.0,
+        ge=0,
+        le=1,
+        title="Grazed nuclei",
+        description="The share of nuclei, in patches, that lie so deep that their plane cuts only a cap.",
+    )
+    optical_section: float = Field(
+        0.0,
+        ge=0,
+        le=2,
+        title="Optical section",
+        description="A plane's thickness at half maximum, in nuclear diameters. Above 0, grazed nuclei are "
+        "dim; try 0.5.",
+    )
+    depth_fading: float = Field(
+        0.0,
+        ge=0,
+        le=0.9,
+        title="Fading with depth",
+        description="The share of the light that is lost in each nuclear diameter of depth.",
+    )
+    stain_bleedthrough: float = Field(
+        0.0,
+        ge=0,
+        le=2,
+        title="Stain's bleedthrough",
+        description="The share of the stain's light that the reporter's channel catches.",
+    )
+    patchy_background: float = Field(
+        0.0,
+        ge=0,
+        le=4000,
+        title="Patchy autofluorescence",
+        description="Its brightest level in the reporter's channel, in grey values. The markers' channels "
+        "get a third.",
+    )
+    debris: int = Field(
+        0,
+        ge=0,
+        le=1000,
+        title="Debris",
+        description="The specks in each plane that are bright in every channel.",
+    )
+    stain_gain: float = Field(
+        1.0, ge=0.01, le=20, title="Stain's gain", description="Brightens this channel alone, to saturate it."
+    )
+    reporter_gain: float = Field(
+        1.0,
+        ge=0.01,
+        le=20,
+        title="Reporter's gain",
+        description="Brightens this channel alone, to saturate it.",
+    )
+    marker_gain: float = Field(
+        1.0,
+        ge=0.01,
+        le=20,
+        title="Marker's gain",
+        description="Brightens the markers alone, to saturate them.",
+    )
+    ceiling: int = Field(
+        4095,
+        ge=15,
+        le=65535,
+        title="Detector ceiling",
+        description="The highest value that a pixel can read.",
+    )
+
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
+        if self.offset >= self.ceiling:
+            raise ValueError("The detector's offset must be below its ceiling.")
         if len(self.bleedthrough) not in (1, self.markers):
             raise ValueError(f"Give one bleedthrough, or one for each of the {self.markers} markers.")
         voxels = self.planes * self.size**2
@@ -214,10 +323,6 @@ class MovieSettings(MarkingSettings):
     noise: float = Field(
         1.0, ge=0, le=10, title="Photon noise", description="1 is like a real confocal image; 0 is none."
     )
-
-    @property
-    def mutant(self) -> int:
-        return 0 if self.counts_copies else 1
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:

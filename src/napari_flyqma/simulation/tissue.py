@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from napari_flyqma.model.arrays import Floats, Integers
+from napari_flyqma.model.arrays import Booleans, Floats, Integers
 from napari_flyqma.model.regions import Furrow
 from napari_flyqma.simulation.growth import (
     MARKER_A_COPY,
@@ -15,6 +15,7 @@ from napari_flyqma.simulation.growth import (
     marker_copies,
     relax,
 )
+from napari_flyqma.simulation.optics import smooth_noise
 from napari_flyqma.simulation.settings import CultureSettings, DiscSettings, MosaicSettings
 
 # Of a hexagonal lattice whose spacing is 1.
@@ -32,6 +33,8 @@ _CULTURES_TRIED, _WELL_SHOWN = 6, 0.6
 _REPORTER_BASE, _REPORTER_STRIPE, _STRIPE_AGE, _STRIPE_WIDTH = 450.0, 650.0, 0.25, 0.13
 # The σ of a cell's log levels, of its log radius, and of its place in spacings; the range of its elongation.
 _CELL_VARIATION, _SIZE_VARIATION, _JITTER, _ELONGATION = 0.15, 0.1, 0.07, (1.0, 1.6)
+# In nuclear diameters: how far grazed nuclei sink, and the width of their patches.
+_GRAZED_DEPTH, _DIP_WIDTH = 0.4, 2.0
 # The ranges of the furrow's place, tilt and bow, as shares of the image's side.
 _FURROW = ((0.22, 0.3), (-0.1, 0.1), (0.3, 0.5))
 
@@ -49,6 +52,8 @@ class Tissue:
 
     def __init__(self, settings: DiscSettings, rng: np.random.Generator) -> None:
         self.settings, self.rng = settings, rng
+        #: Troubles draw from a stream of their own, so that the same seed gives the same cells without them.
+        self.trouble_rng = np.random.default_rng([settings.seed, 1])
         self.furrow = make_furrow(settings.size, rng)
         self._half_width = settings.size / (2 * SPACING * settings.diameter) + 1
         self._points, self._genotype = self._grow()
@@ -60,32 +65,60 @@ class Tissue:
         points = self._turned_sheet()
         genotype = self._genotype[self._nearest.query(points)[1]]
         count = len(points)
-        points = points * SPACING * settings.diameter + settings.size / 2
-        age = self.furrow.distance(points)
-        stripe = np.exp(-0.5 * ((age / settings.size - _STRIPE_AGE) / _STRIPE_WIDTH) ** 2)
-        reporter = (_REPORTER_BASE + _REPORTER_STRIPE * stripe) * settings.effect ** (
-            genotype / (settings.genotypes - 1) - 0.5
+        mutant = genotype == settings.mutant
+        rows_away = KDTree(points[mutant]).query(points)[0]
+        nearness = np.where(mutant, 0, 0.5 ** np.maximum(rows_away - 1, 0))
+        points = self._in_pixels(points)
+        reporter = _REPORTER_BASE + _REPORTER_STRIPE * self._stripe(points)
+        reporter *= settings.effect ** (genotype / (settings.genotypes - 1) - 0.5)
+        reporter *= settings.neighbour_effect**nearness
+        size, stain = (
+            np.where(mutant, factor, 1) for factor in (settings.mutant_size, settings.mutant_stain)
         )
+        sunk = settings.mutant_depth * mutant + _GRAZED_DEPTH * size * self._grazed(points)
         copies = marker_copies(genotype, settings.scheme, settings.colors)
         markers = (MARKER_WITHOUT_COPIES + MARKER_A_COPY * copies) * rng.lognormal(
             0, settings.ambiguity, copies.shape
         )
         return pd.DataFrame(
             {
-                "depth": np.full(count, depth),
+                "depth": depth + sunk * settings.diameter,
                 "y": points[:, 0],
                 "x": points[:, 1],
-                "radius": settings.diameter / 2 * rng.lognormal(0, _SIZE_VARIATION, count),
+                "radius": size * settings.diameter / 2 * rng.lognormal(0, _SIZE_VARIATION, count),
                 "elongation": rng.uniform(*_ELONGATION, count),
                 "angle": rng.uniform(0, np.pi, count),
                 "chromocentre": rng.uniform(0, 2 * np.pi, count),
                 "genotype": genotype,
-                "age": age,
-                "stain": STAIN * rng.lognormal(0, _CELL_VARIATION, count),
+                "age": self.furrow.distance(points),
+                "stain": stain * STAIN * rng.lognormal(0, _CELL_VARIATION, count),
                 "reporter": reporter * rng.lognormal(0, _CELL_VARIATION, count),
                 **dict(zip(marker_columns(settings.scheme, settings.colors), markers.T, strict=True)),
             }
         )
+
+    def _in_pixels(self, points: Floats) -> Floats:
+        return points * SPACING * self.settings.diameter + self.settings.size / 2
+
+    def _stripe(self, points: Floats) -> Floats:
+        """From 0 to 1, how far the reporter's stripe is on at (N, 2) pixels."""
+        age = self.furrow.distance(points) / self.settings.size
+        return np.exp(-0.5 * ((age - _STRIPE_AGE) / _STRIPE_WIDTH) ** 2)
+
+    def _grazed(self, points: Floats) -> Booleans:
+        """Pick the share `grazed` of the cells, in patches, as where the epithelium dips."""
+        size = self.settings.size
+        dips = smooth_noise(size, _DIP_WIDTH * self.settings.diameter, self.trouble_rng)
+        depth = dips[tuple(np.clip(points, 0, size - 1).astype(int).T)]
+        return np.argsort(np.argsort(depth)) < self.settings.grazed * len(points)
+
+    def _lose_clones(self, culture: pd.DataFrame) -> Integers:
+        """Return the genotypes once mutant clones have been lost, the more often the dimmer the stripe."""
+        centres = culture.groupby("founder")[["y", "x"]].mean()
+        risk = self.settings.clone_bias * (1 - self._stripe(self._in_pixels(centres.to_numpy())))
+        lost = culture["founder"].isin(centres.index[self.trouble_rng.random(len(risk)) < risk])
+        mutant = self.settings.mutant
+        return np.where(lost & (culture["genotype"] == mutant), 1 - mutant, culture["genotype"])
 
     def _turned_sheet(self) -> Floats:
         """Return the culture's positions at a random angle, so that no two layers line up."""
@@ -107,8 +140,8 @@ class Tissue:
             points, genotype = culture[["y", "x"]].to_numpy(), culture["genotype"].to_numpy()
             seen = genotype[np.abs(points).max(axis=1) < self._half_width]
             rarest = np.bincount(seen, minlength=settings.genotypes).min() / len(seen)
-            tried.append((rarest, points, genotype))
+            tried.append((rarest, points, culture))
             if rarest > _WELL_SHOWN / settings.genotypes or not settings.recombination_rate:
                 break
-        _, points, genotype = max(tried, key=lambda attempt: attempt[0])
-        return relax(points, np.zeros_like(genotype)), genotype
+        _, points, culture = max(tried, key=lambda attempt: attempt[0])
+        return relax(points, np.zeros_like(genotype)), self._lose_clones(culture)
