@@ -26,7 +26,7 @@ def start(*command):
 
 def analysed(folder):
     is_started = (folder / "study.flyqma").exists()
-    return sum(disc.is_analysed for disc in Study.open(folder).analysis.discs.values()) if is_started else 0
+    return sum(disc.is_analysed for disc in Study.open(folder).results.discs.values()) if is_started else 0
 
 
 def on_cluster(command, out):

@@ -40,6 +40,26 @@ def test_no_edge_crosses_a_gap():
     assert ((edges[:, 0] < 100) == (edges[:, 1] < 100)).all()
 
 
+def test_an_edge_is_cut_where_a_cell_would_fit_in_it():
+    def bridged(gap):
+        half = np.mgrid[:8, :4].reshape(2, -1).T.astype(float)
+        edges = delaunay_edges(np.vstack([half, half + np.array([0, 3 + gap])]))
+        return ((edges[:, 0] < 32) != (edges[:, 1] < 32)).sum()
+
+    assert bridged(1.8) >= 8
+    assert bridged(3) == 0
+
+
+def test_a_cell_between_two_others_parts_them():
+    assert (0, 2) in pairs(delaunay_edges(np.array([[0, -1], [0.5, 0], [0, 1.0]])))  # 127°
+    assert (0, 2) not in pairs(delaunay_edges(np.array([[0, -1], [0.1, 0], [0, 1.0]])))  # 169°
+
+
+@pytest.mark.parametrize(("planes", "cells", "expected"), [(12, 20, True), (12, 50, False), (7, 20, False)])
+def test_many_thin_depths_are_centres_in_3d(planes, cells, expected):
+    assert graph.is_volume(pd.DataFrame({"z": np.repeat(np.arange(planes), cells)})) == expected
+
+
 def test_sparse_tissue_is_joined_like_dense():
     edges = delaunay_edges(np.vstack([lattice(10), 10 * lattice(10) + 50]))
     assert np.bincount(edges.ravel()).min() >= 2

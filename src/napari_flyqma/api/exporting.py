@@ -84,6 +84,11 @@ def export(
     -------
     list of Path
         The further files. A disc that cannot be analysed is left out, and `study.discs` says why.
+
+    Examples
+    --------
+    >>> [path.name for path in fq.export(study, tables="xlsx", report=False)]
+    ['results.xlsx']
     """
     study = study if isinstance(study, Study) else Study.open(study)
     every = FIGURE_FORMATS if everything else ()

@@ -35,6 +35,13 @@ def segment(
     -------
     array of int32
         Of the same shape; 0 is background, and each nucleus has its own number.
+
+    Examples
+    --------
+    >>> plane = fq.read_image("disc1.ome.tif").plane("DAPI")
+    >>> labels = fq.segment(plane)
+    >>> labels.shape == plane.shape, bool(labels.max() > 100)
+    (True, True)
     """
     return segmentation.segment(
         np.asarray(image),

@@ -53,6 +53,16 @@ def run(paths: Locations = None, out: Location | None = None, **options: Any) ->
     ------
     InputError
         If no file can be analysed.
+
+    References
+    ----------
+    Bernasek et al. (2020). Fly-QMA. PLoS Comput Biol 16:e1007406. doi:10.1371/journal.pcbi.1007406
+
+    Examples
+    --------
+    >>> study = fq.run("disc1.ome.tif", out="results", marker="RFP", reporter="GFP", report=False)
+    >>> study.comparison[["genotype_a", "genotype_b"]].to_numpy().tolist()
+    [[0, 1], [0, 2], [1, 2]]
     """
     outcome = run_batch(paths, out, **options)
     for failure in outcome.failures:
@@ -183,6 +193,13 @@ def track_movies(paths: Locations, out: Location, **options: Any) -> Study:
     -------
     Study
         With `detections`, `tracks` and `lineages`. If some files fail, each failure is a warning.
+
+    Examples
+    --------
+    >>> cells = pd.DataFrame({"t": [0, 0, 1, 1, 2, 2], "y": [0, 50, 1, 51, 2, 52], "x": [0, 50] * 3})
+    >>> cells.to_csv("cells.csv", index=False)
+    >>> len(fq.track_movies("cells.csv", out="tracked", report=False).tracks)
+    2
     """
     outcome = track_batch(paths, out, **options)
     for failure in outcome.failures:

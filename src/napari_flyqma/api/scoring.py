@@ -39,6 +39,18 @@ def score(
         How the tables' rows are paired.
     max_distance : float, optional
         How far apart the positions of a pair may be.
+
+    Returns
+    -------
+    dict of str to float
+        Such as F1 for nuclei, the mean error for genotypes, or link errors for tracks.
+
+    Examples
+    --------
+    >>> truth = np.kron([[1, 0], [0, 2]], np.ones((8, 8), int))
+    >>> missed_one = truth * (truth == 1)
+    >>> round(fq.score(missed_one, truth)["f1"], 2)
+    0.67
     """
     if kind not in (None, *get_args(Kind)):
         raise InputError(f"'{kind}' is nothing to score. The kinds are {', '.join(get_args(Kind))}.")

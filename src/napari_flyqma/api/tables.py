@@ -39,6 +39,12 @@ def annotate(table: pd.DataFrame, marker: str | Sequence[str], **options: Any) -
     DataFrame
         The same rows with `genotype`, `genotype_auto`, `confidence`, `clone`, `border` and `border_distance`.
         A `genotype` that the table had is kept as `genotype_input`. What the user should know is a warning.
+
+    Examples
+    --------
+    >>> cells = fq.annotate(study.cells[["x", "y", "RFP"]], marker="RFP")
+    >>> sorted(set(cells["genotype"]))
+    [0, 1, 2]
     """
     cells, result = annotate_table(table, marker, **options)
     for note in result.notes:
@@ -115,6 +121,12 @@ def compare(cells: pd.DataFrame, reporter: str | Sequence[str], **options: Any) 
     -------
     DataFrame
         As in `comparison.csv`, with what a reader should know in `attrs["notes"]`.
+
+    Examples
+    --------
+    >>> result = fq.compare(study.cells, reporter="GFP")
+    >>> round(float(result["fold_change"][1]))  # +/+ over −/−
+    2
     """
     result = compare_table(cells, reporter, **options)
     result.table.attrs["notes"] = list(map(str, result.notes))

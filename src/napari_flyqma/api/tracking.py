@@ -49,6 +49,16 @@ def track(
     DataFrame
         The same rows in the same order, with the columns of `detections.csv`. What the user should know is in
         `attrs["notes"]`, and trouble, such as a time limit that ran out, is also a warning.
+
+    References
+    ----------
+    Ulicna et al. (2021). Front Comput Sci 3:734559. doi:10.3389/fcomp.2021.734559
+
+    Examples
+    --------
+    >>> cells = pd.DataFrame({"t": [0, 0, 1, 1, 2, 2], "y": [0, 50, 1, 51, 2, 52], "x": [0, 50] * 3})
+    >>> fq.track(cells)["parent"].tolist()
+    [-1, -1, 0, 1, 2, 3]
     """
     table = lineage.keep_inputs(with_positions(detections, x, y))
     chosen = tracking.TrackingSettings.parse(

@@ -8,18 +8,23 @@ from scipy.spatial import Delaunay, KDTree
 
 from napari_flyqma.model.arrays import Booleans, Floats, Integers
 
-# A cell's spacing is the distance to its third nearest. An edge this many times the geometric mean of the
-# spacing at its ends crosses a gap in the tissue.
+# A cell's spacing is the distance to its third nearest, the middle one of a sheet's six neighbours. An edge
+# of twice the geometric mean of the spacing at its ends has room for a cell within it, so it crosses a gap.
 _SPACING_RANK = 3
 _LONGEST_EDGE = 2.0
+# In a sheet of equal cells the widest angle between neighbours is 120°; a row of three makes 180°. Halfway.
 _WIDEST_ANGLE = np.radians(150)
+# In spacings. It only breaks ties, so no result depends on its size.
 _JITTER = 1e-4
-# A plane has more cells than this; many depths with fewer each are centres in 3D.
+# A plane has more cells than this; many depths with fewer each are centres in 3D. Both are by judgement: a
+# field of tissue has hundreds of cells, and people measure only a few separate planes of it.
 _CELLS_A_DEPTH = 30
 _MANY_DEPTHS = 10
 # A point this many typical spacings from the rest touches none, and would cost Qhull its precision.
+# Its edges would be cut anyway, so no result depends on the number.
 _STRAY = 1e4
 # Qhull's time and memory grow faster than the number of points, so it gets this many at once.
+# The tiles overlap, so no result depends on it.
 _TILE = 10_000
 # scipy's options, and Q5, which skips a check of the outer planes that only the convex hull needs.
 _QHULL = "Qbb Qc Qz Q12 Q5"

@@ -19,9 +19,23 @@ Plane: TypeAlias = tuple[int, int]
 
 
 class Region(Frozen):
-    """A closed area whose cells are included or excluded, on one plane or (None) on all.
+    """A closed area whose cells are included or excluded.
 
-    A point is inside if an odd number of `outlines` surround it, so an inner outline is a hole.
+    Attributes
+    ----------
+    outlines : list of (K, 2) points
+        Each a closed line of (y, x) pixels. A point is inside if an odd number of them surround it, so an
+        inner outline is a hole.
+    name : str
+    mode : {"include", "exclude"}
+    plane : (t, z) or None
+        None for all planes.
+
+    Examples
+    --------
+    >>> corner = Region(outlines=[[(0, 0), (0, 10), (10, 0)]])
+    >>> corner.contains(pd.DataFrame({"y": [2, 8], "x": [2, 8]})).tolist()
+    [True, False]
     """
 
     outlines: Annotated[tuple[Annotated[tuple[Point, ...], Field(min_length=3)], ...], Field(min_length=1)]
@@ -44,9 +58,22 @@ class Region(Frozen):
 
 
 class Furrow(Frozen):
-    """The morphogenetic furrow: a curve, and a point on its posterior side.
+    """The morphogenetic furrow. Distances from it are positive on its posterior side.
 
-    `band` is a range of distances from the curve, positive on the posterior side, to which the region is cut.
+    Attributes
+    ----------
+    curve : (K, 2) points
+        As (y, x) pixels. Its ends run on straight.
+    posterior : (y, x)
+        Any point on its posterior side.
+    band : (least, most) or None
+        A range of distances from the curve, in pixels, to which the region is cut.
+
+    Examples
+    --------
+    >>> furrow = Furrow(curve=[(0, 50), (100, 50)], posterior=(0, 90))
+    >>> furrow.distance(np.array([[30, 60], [30, 45]])).tolist()
+    [10.0, -5.0]
     """
 
     curve: Annotated[tuple[Point, ...], Field(min_length=2)]

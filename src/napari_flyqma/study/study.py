@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -33,16 +33,31 @@ from napari_flyqma.study.storage.files import Files
 from napari_flyqma.study.storage.history import Draft, History
 from napari_flyqma.study.storage.store import Edit, Store
 
+if TYPE_CHECKING:
+    import networkx
+
 Location = str | PathLike[str]
 AnyResults = MosaicResults | MovieResults
 Kind = TypeVar("Kind", MosaicResults, MovieResults)
 
 
 class Study:
-    """Open one with `Study.open`, or make one with `napari_flyqma.run` or `Study.create`.
+    """A folder with discs, a recipe and edits, and the results that follow from them.
 
-    Every edit is on disk when its call returns, and can be undone, also after reopening. The first edit
-    locks the study against other programs until `close`. Results are computed when they are asked for.
+    Open one with `Study.open`, or make one with `napari_flyqma.run` or `Study.create`. Every edit is on disk
+    when its call returns, and can be undone, also after reopening. The first edit locks the study against
+    other programs until `close`. Results are computed when they are asked for.
+
+    Wherever a method takes `disc`, that is an image's name, as in the column `image` of `cells`. It may be
+    left out if the study has one image. Positions are pixels, counted from 0.
+
+    Examples
+    --------
+    >>> study.set_genotype(study.cells.index[:3], 2)
+    >>> int(study.cells["genotype_manual"].count())
+    3
+    >>> study.undo()
+    'Label cells'
     """
 
     #: Sent with the `Edit` after each edit, undo and redo, on the thread that made it.
@@ -57,12 +72,24 @@ class Study:
 
     @classmethod
     def open(cls, path: Location) -> Self:
-        """Open a study by its folder or its `study.flyqma`."""
+        """Open a saved study.
+
+        Parameters
+        ----------
+        path : path
+            The study's folder, or the `study.flyqma` in it.
+        """
         return cls(folders.find_entry(Path(path)))
 
     @classmethod
     def create(cls, folder: Location) -> Self:
-        """Make an empty study in a folder, or open the one that is there."""
+        """Make an empty study in a folder, or open the one that is there.
+
+        Parameters
+        ----------
+        folder : path
+            It must hold no other work of ours.
+        """
         return cls(folders.make_entry(Path(folder)))
 
     def close(self) -> None:
@@ -177,6 +204,27 @@ class Study:
         """A row a cell from its birth to its fate, as in `tracks.csv`."""
         return self.lineages.tracks.copy()
 
+    def neighbour_graph(self, disc: str | None = None) -> "networkx.Graph":
+        """Return which cells of a disc touch: the graph that clones and borders are found on.
+
+        Parameters
+        ----------
+        disc : str, optional
+            As in the column `disc` or `image` of `cells`.
+
+        Returns
+        -------
+        networkx.Graph
+            A node is an index label of `cells`, and has that row's columns as attributes.
+
+        Examples
+        --------
+        >>> graph = study.neighbour_graph()
+        >>> 5 < 2 * graph.number_of_edges() / len(graph) < 6  # in a sheet, cells have about six neighbours
+        True
+        """
+        return self._as(MosaicResults).neighbour_graph(self.disc().name if disc is None else disc)
+
     def disc(self, name: str | None = None) -> Disc:
         """Return a disc as it stands. The name may be left out if there is only one."""
         discs = self.results.discs
@@ -185,7 +233,13 @@ class Study:
         return self.results.disc(next(iter(discs)) if name is None else name)
 
     def export(self, results: Results | None = None) -> None:
-        """Write the tables and the recipe to the study's folder."""
+        """Write the tables and the recipe to the study's folder.
+
+        Parameters
+        ----------
+        results : Results, optional
+            A snapshot to write; by default the current one.
+        """
         exports.export_tables(self.history, results or self.results)
 
     # History
@@ -200,43 +254,98 @@ class Study:
 
     @contextmanager
     def edit(self, title: str, disc: str | None = None) -> Iterator[Draft]:
-        """Make all edits within a `with` block one step of the history."""
+        """Make all edits within a `with` block one step of the history.
+
+        Parameters
+        ----------
+        title : str
+            What the history calls the step.
+        disc : str, optional
+            The one disc that it concerns.
+        """
         with self.history.edit(title, self.disc(disc).id if disc else None) as draft:
             yield draft
 
     # Genotypes
 
     def set_genotype(self, rows: Hashable | Iterable[Hashable], genotype: int | None) -> None:
-        """Label cells, given as index labels of `cells`. None gives them back their automatic label."""
+        """Label cells by hand.
+
+        Parameters
+        ----------
+        rows : label, list of labels or (N,) bool
+            Index labels of `cells`, or a mask over it.
+        genotype : int or None
+            Of the study's scheme; None gives the cells back their automatic label.
+        """
         with self.edit("Label cells"):
             for disc, cells in genotype_edits.find_rows(self._as(MosaicResults), rows).items():
                 self.label_cells(cells, genotype, disc=disc)
 
     def set_excluded(self, rows: Hashable | Iterable[Hashable], excluded: bool = True) -> None:
-        """Leave cells, given as index labels of `cells`, out of clones and comparisons, or put them back."""
+        """Leave cells out of clones and comparisons.
+
+        Parameters
+        ----------
+        rows : label, list of labels or (N,) bool
+            Index labels of `cells`, or a mask over it.
+        excluded : bool
+            False puts them back.
+        """
         with self.edit("Exclude cells"):
             for disc, cells in genotype_edits.find_rows(self._as(MosaicResults), rows).items():
                 self.exclude_cells(cells, excluded, disc=disc)
 
     def label_cells(self, cells: Sequence[Cell], genotype: int | None, *, disc: str | None = None) -> None:
-        """Label nuclei of one disc, given as (t, label)."""
+        """Label nuclei of one disc by hand.
+
+        Parameters
+        ----------
+        cells : list of (t, label)
+            Each nucleus's frame and its number in that frame.
+        genotype : int or None
+            Of the study's scheme; None gives the cells back their automatic label.
+        disc : str, optional
+        """
         genotype = genotype_edits.check_genotype(genotype, self.results.scheme)
         with self._editing("Label cells", disc) as (draft, target):
             genotype_edits.mark_cells(draft, target, cells, self.revision, genotype=genotype)
 
     def exclude_cells(self, cells: Sequence[Cell], excluded: bool = True, *, disc: str | None = None) -> None:
-        """Exclude nuclei of one disc, given as (t, label), or put them back."""
+        """Leave nuclei of one disc out of clones and comparisons.
+
+        Parameters
+        ----------
+        cells : list of (t, label)
+            Each nucleus's frame and its number in that frame.
+        excluded : bool
+            False puts them back.
+        disc : str, optional
+        """
         with self._editing("Exclude cells", disc) as (draft, target):
             genotype_edits.mark_cells(draft, target, cells, self.revision, excluded=bool(excluded))
 
     def refit(self, use_manual: bool = True, *, disc: str | None = None) -> None:
-        """Annotate a disc again with its manual labels as evidence, or without."""
+        """Annotate a disc again.
+
+        Parameters
+        ----------
+        use_manual : bool
+            Whether its manual labels are evidence for the other cells.
+        disc : str, optional
+        """
         with self._editing("Annotate again", disc) as (draft, target):
             genotype_edits.give_marks(draft, target, use_manual)
             draft.put("discs", {target.id: target.record.replace(given_genotypes=None)})
 
     def use_model(self, model: AnnotationModel | None) -> None:
-        """Annotate every disc with a fitted model; None learns from the discs again."""
+        """Annotate every disc with a fitted model.
+
+        Parameters
+        ----------
+        model : AnnotationModel or None
+            None learns from the discs again.
+        """
         with self.edit("Use a model") as draft:
             draft.put("recipe", {"model": model})
 
@@ -245,81 +354,214 @@ class Study:
     def paint_nuclei(
         self, voxels: Sequence[ArrayLike], labels: ArrayLike, *, disc: str | None = None
     ) -> None:
-        """Give voxels, as index arrays (t, z, y, x), new labels; 0 erases."""
+        """Give voxels new labels.
+
+        Parameters
+        ----------
+        voxels : four (N,) int arrays
+            Their t, z, y and x.
+        labels : int or (N,) int
+            The nucleus that each then belongs to; 0 erases.
+        disc : str, optional
+        """
         with self._editing_image("Paint nuclei", disc) as (draft, target):
             nucleus_edits.paint(draft, target, voxels, labels)
 
     def add_nucleus(
         self, centre: Sequence[float], diameter: float | None = None, *, disc: str | None = None
     ) -> int:
-        """Add a round nucleus at (t, z, y, x), of the usual size by default; return its label."""
+        """Add a round nucleus.
+
+        Parameters
+        ----------
+        centre : (t, z, y, x)
+        diameter : float, optional
+            In pixels; by default that of the other nuclei.
+        disc : str, optional
+
+        Returns
+        -------
+        int
+            Its label.
+        """
         with self._editing_image("Add a nucleus", disc) as (draft, target):
             return nucleus_edits.add(draft, target, centre, diameter)
 
     def delete_nuclei(self, labels: Sequence[int], *, t: int = 0, disc: str | None = None) -> None:
+        """Remove nuclei, with all their voxels.
+
+        Parameters
+        ----------
+        labels : list of int
+            As in the column `label`.
+        t : int
+            The frame.
+        disc : str, optional
+        """
         with self._editing_image("Delete nuclei", disc) as (draft, target):
             nucleus_edits.delete(draft, target, labels, t)
 
     def merge_nuclei(self, labels: Sequence[int], *, t: int = 0, disc: str | None = None) -> int:
-        """Make several nuclei one; return its label."""
+        """Make several nuclei one.
+
+        Parameters
+        ----------
+        labels : list of int
+            As in the column `label`.
+        t : int
+            The frame.
+        disc : str, optional
+
+        Returns
+        -------
+        int
+            Its label.
+        """
         with self._editing_image("Merge nuclei", disc) as (draft, target):
             return nucleus_edits.merge(draft, target, list(labels), t)
 
     def split_nucleus(
         self, label: int, cut: ArrayLike | None = None, *, t: int = 0, disc: str | None = None
     ) -> list[int]:
-        """Split a nucleus along a line of (y, x) points, or at its waist; return the parts' labels."""
+        """Split a nucleus.
+
+        Parameters
+        ----------
+        label : int
+        cut : (K, 2) array, optional
+            A line of (y, x) points across it; by default it is cut at its waist.
+        t : int
+            The frame.
+        disc : str, optional
+
+        Returns
+        -------
+        list of int
+            The parts' labels.
+        """
         with self._editing_image("Split a nucleus", disc) as (draft, target):
             return nucleus_edits.split(draft, target, label, t, cut)
 
     def use_nuclei(self, labels: ArrayLike | None, *, disc: str | None = None) -> None:
-        """Take a label image for the disc's nuclei; None goes back to segmenting."""
+        """Take a label image for a disc's nuclei.
+
+        Parameters
+        ----------
+        labels : ([T,] [Z,] Y, X) int array or None
+            0 is background. None goes back to segmenting.
+        disc : str, optional
+        """
         with self._editing_image("Use other nuclei", disc) as (draft, target):
             disc_edits.use_nuclei(draft, target, None if labels is None else np.asarray(labels))
 
     # Links between a movie's detections, each given by its `id`
 
     def cut_link(self, later: int, *, disc: str | None = None) -> None:
-        """Part a detection from its parent."""
+        """Part a detection from its parent.
+
+        Parameters
+        ----------
+        later : int
+            As in the column `id` of `detections`.
+        disc : str, optional
+        """
         with self._editing("Cut a link", disc) as (draft, target):
             link_edits.cut(draft, Movie(target), later, self.revision)
 
     def join_link(self, earlier: int, later: int, *, disc: str | None = None) -> None:
-        """Say that two detections are one cell. Their other links in between are cut."""
+        """Say that two detections are one cell. Their other links in between are cut.
+
+        Parameters
+        ----------
+        earlier, later : int
+            As in the column `id` of `detections`.
+        disc : str, optional
+        """
         with self._editing("Join a link", disc) as (draft, target):
             link_edits.join(draft, Movie(target), earlier, [later], self.revision)
 
     def mark_division(self, mother: int, first: int, second: int, *, disc: str | None = None) -> None:
-        """Say that a detection divides into two later ones."""
+        """Say that a detection divides into two later ones.
+
+        Parameters
+        ----------
+        mother, first, second : int
+            As in the column `id` of `detections`.
+        disc : str, optional
+        """
         with self._editing("Mark a division", disc) as (draft, target):
             link_edits.join(draft, Movie(target), mother, [first, second], self.revision)
 
     def confirm_link(self, later: int, *, disc: str | None = None) -> None:
-        """Say that a detection's parent, or its having none, is right."""
+        """Say that a detection's parent, or its having none, is right.
+
+        Parameters
+        ----------
+        later : int
+            As in the column `id` of `detections`.
+        disc : str, optional
+        """
         with self._editing("Confirm a link", disc) as (draft, target):
             link_edits.confirm(draft, Movie(target), later, self.revision)
 
     def retrack(self, *, disc: str | None = None) -> None:
-        """Have the tracker fit the other links around the edited ones. This makes any disc a movie."""
+        """Have the tracker fit the other links around the edited ones. This makes any disc a movie.
+
+        Parameters
+        ----------
+        disc : str, optional
+        """
         with self._editing("Track", disc) as (draft, target):
             link_edits.hand_over(draft, Movie(target))
 
     # Regions
 
     def set_regions(self, regions: Iterable[Region], *, disc: str | None = None) -> None:
+        """Choose which of a disc's cells are compared.
+
+        Parameters
+        ----------
+        regions : list of Region
+            They replace those that it had. With none, all cells are compared.
+        disc : str, optional
+        """
         self._select("Change regions", disc, regions=tuple(regions))
 
     def set_furrow(self, furrow: Furrow | None, *, disc: str | None = None) -> None:
+        """Give a disc its furrow, so that cells are matched by age, or take that away.
+
+        Parameters
+        ----------
+        furrow : Furrow or None
+        disc : str, optional
+        """
         self._select("Change the furrow", disc, furrow=furrow)
 
     def exclude_planes(self, planes: Iterable[Plane], *, disc: str | None = None) -> None:
-        """Set which planes, as (t, z), are left out."""
+        """Leave planes out of the comparison.
+
+        Parameters
+        ----------
+        planes : list of (t, z)
+            All that are to be left out.
+        disc : str, optional
+        """
         self._select("Exclude planes", disc, excluded_planes=sorted(set(planes)))
 
     # Discs and the recipe
 
     def add(self, paths: Location | Iterable[Location]) -> list[str]:
-        """Add images, tables of cells or other tools' saved work; return the names of their discs."""
+        """Add images, tables of cells or other tools' saved work.
+
+        Parameters
+        ----------
+        paths : path or list of paths
+
+        Returns
+        -------
+        list of str
+            The names of their discs.
+        """
         found = find_sources(
             [paths] if isinstance(paths, str | PathLike) else paths, self.folder, self.recipe.images.axes
         )
@@ -328,7 +570,18 @@ class Study:
         return self.add_sources(found.sources, with_imported_roles(self.recipe, found.sources))
 
     def add_channels(self, paths: Sequence[Location]) -> str:
-        """Add one image that is saved as a file a channel; return its disc's name."""
+        """Add one image that is saved as a file a channel.
+
+        Parameters
+        ----------
+        paths : list of paths
+            In the order of the channels.
+
+        Returns
+        -------
+        str
+            Its disc's name.
+        """
         return self.add_sources([joined_source([Path(path) for path in paths], self.recipe.images.axes)])[0]
 
     def add_sources(
@@ -345,27 +598,69 @@ class Study:
             return disc_edits.add_discs(draft, self.snapshot, sources, records)
 
     def update_disc(self, disc: str, **changes: Any) -> None:
-        """Change `name`, `part_of`, `condition`, `reviewed`, `excluded`, `control` or `pixel_size`."""
+        """Change what is known of an image.
+
+        Parameters
+        ----------
+        disc : str
+        **changes
+            `name`, `part_of` (the disc that it shows), `condition`, `reviewed`, `excluded`, `control` (a
+            single-stain control) or `pixel_size`, as (z, y, x) in micrometres.
+        """
         with self._editing("Change a disc", disc) as (draft, target):
             disc_edits.update(draft, target, changes)
 
     def remove_disc(self, disc: str) -> None:
+        """Take a disc out of the study. Its file stays where it is.
+
+        Parameters
+        ----------
+        disc : str
+        """
         with self._editing("Remove a disc", disc) as (draft, target):
             draft.put("discs", {target.id: None})
 
     def relink(self, path: Location | Sequence[Location], *, disc: str | None = None) -> None:
-        """Point a disc to its image. Other missing files that lie beside it are found too."""
+        """Point a disc to its image. Other missing files that lie beside it are found too.
+
+        Parameters
+        ----------
+        path : path or list of paths
+            Several if it has a file a channel.
+        disc : str, optional
+        """
         paths = [Path(path)] if isinstance(path, str | PathLike) else [Path(each) for each in path]
         with self._editing_image("Find an image", disc) as (draft, target):
             disc_edits.relink(draft, target, paths)
 
     def set_axes(self, axes: str | None, *, disc: str | None = None) -> None:
-        """Read a disc's image with other axes, such as `ZCYX`; None trusts the file."""
+        """Read a disc's image with other axes.
+
+        Parameters
+        ----------
+        axes : str or None
+            Such as `ZCYX`; None trusts the file.
+        disc : str, optional
+        """
         with self._editing_image("Change the axes", disc) as (draft, target):
             disc_edits.set_axes(draft, target, axes)
 
     def set_recipe(self, recipe: Recipe | None = None, **options: Any) -> None:
-        """Replace the recipe, or change some of its settings by their option names, for all discs."""
+        """Change the settings, for all discs.
+
+        Parameters
+        ----------
+        recipe : Recipe, optional
+            It replaces the study's.
+        **options
+            Settings to change, by the names of the command's options.
+
+        Examples
+        --------
+        >>> study.set_recipe(age="none")
+        >>> study.recipe.comparison.age
+        'none'
+        """
         with self.edit("Change settings") as draft:
             disc_edits.set_recipe(
                 draft, self.results.context, (recipe or self.recipe).with_options(**options)

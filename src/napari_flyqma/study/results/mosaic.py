@@ -1,7 +1,7 @@
 """The results of a study of mosaics: of an image, of a replicate and of the whole."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -9,6 +9,7 @@ from napari_flyqma.annotation import Annotation
 from napari_flyqma.bleedthrough import Correction
 from napari_flyqma.clones import Tissue
 from napari_flyqma.comparison import Comparison
+from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.notes import Note, about
 from napari_flyqma.study import pipeline
 from napari_flyqma.study.discs.disc import Disc
@@ -18,6 +19,9 @@ from napari_flyqma.study.results.base import Results
 from napari_flyqma.study.results.caveats import add_caveats
 from napari_flyqma.study.results.tables import join_images, stack_tables
 from napari_flyqma.study.steps import Per, Step, Unit
+
+if TYPE_CHECKING:
+    import networkx
 
 
 class Group(Unit):
@@ -161,6 +165,23 @@ class MosaicResults(Results):
                 self.context.progress(step.task, index / len(units))
             tables.append(step(unit))
         return stack_tables(tables)
+
+    def neighbour_graph(self, name: str) -> "networkx.Graph":
+        """Return the touching cells of a replicate or of one image, by their rows in `cells`."""
+        import networkx
+
+        graph, start = networkx.Graph(), 0
+        for replicate in self.replicates:
+            for image in replicate.images:
+                if name in (replicate.name, image.disc.name):
+                    graph.add_nodes_from(
+                        self.cells[start : start + len(image.cells)].to_dict("index").items()
+                    )
+                    graph.add_edges_from((pipeline.neighbours(image) + start).tolist())
+                start += len(image.cells)
+        if name not in self.conditions_by_disc and self.disc(name) not in self.included:
+            raise InputError(f"{name} is not in the results: it is excluded, failed or a control.")
+        return graph
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
