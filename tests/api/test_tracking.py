@@ -1,5 +1,6 @@
 import shutil
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -195,3 +196,22 @@ def test_one_frame_empty_frames_and_a_blank_movie(tmp_path, capsys):
     )
     assert "blank: There are no detections" in capsys.readouterr().err
     assert pd.read_csv(tmp_path / "out" / "tracks.csv")["detections"].tolist() == [5, 5]
+
+
+def test_the_lineage_graph_keeps_movies_apart(tmp_path):
+    truths = {name: simulate_detections(SHORT.replace(seed=seed)) for seed, name in enumerate("ab")}
+    for name, truth in truths.items():
+        truth.drop(columns="parent").to_csv(tmp_path / f"{name}.csv", index=False)
+    with fq.track_movies(sorted(tmp_path.glob("*.csv")), tmp_path / "study", report=False) as study:
+        graph, tracks = study.lineage_graph(), study.tracks
+    assert nx.is_branching(graph)
+    assert list(graph) == list(zip(tracks["disc"], tracks["track"], strict=True))
+    pd.testing.assert_frame_equal(pd.DataFrame(graph.nodes.values()), tracks, check_dtype=False)
+    for name, truth in truths.items():
+        divisions = (truth["parent"].value_counts().drop(-1) == 2).sum()
+        edges = [(mother, daughter) for mother, daughter in graph.edges if mother[0] == name]
+        assert len(edges) == pytest.approx(2 * divisions, rel=0.1)
+        assert all(
+            daughter[0] == name and graph.nodes[mother]["end"] < graph.nodes[daughter]["start"]
+            for mother, daughter in edges
+        )

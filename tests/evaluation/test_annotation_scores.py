@@ -71,3 +71,10 @@ def test_tables_that_cannot_be_paired_are_refused(truth):
 def test_a_misspelt_choice_is_refused(truth, option):
     with pytest.raises(InputError, match="'tracks'"):
         fq.score(truth, truth, **{option: "tracks"})
+
+
+def test_reliability_is_finest_among_the_surest_cells():
+    confidence = np.array([0.2, 0.4, 0.55, 0.81, 0.89, 0.96, 0.995])
+    table = score_labels(np.array([1, 0, 0, 1, 0, 0, 0]), np.zeros(7, int), confidence=confidence).reliability
+    assert table["cells"].tolist() == [2, 1, 2, 1, 1]
+    assert table["accuracy"].tolist() == [0.5, 1, 0.5, 1, 1]

@@ -162,3 +162,15 @@ def test_agrees_with_traccuracy(spoil):
         division_f1=divisions["Division F1"],
         mitotic_branching_correctness=branching,
     )
+
+
+@pytest.mark.parametrize(("shift", "missed"), [(19, 0), (21, 3)])
+def test_a_lone_cell_is_matched_within_the_supplements_20_pixels(shift, missed):
+    truth = family()[:3]
+    expect(score_tracking(truth.assign(x=shift), truth, match="position"), missed_detections=missed)
+
+
+def test_a_crowd_is_matched_among_each_cells_six_nearest():
+    crowd = pd.DataFrame({"id": range(9), "t": 0, "y": 0, "x": 0, "parent": -1})
+    scores = score_tracking(crowd.assign(x=range(1, 10)), crowd, match="position", max_distance=20)
+    expect(scores, missed_detections=3, motp=3.5)

@@ -5,6 +5,7 @@ import pytest
 
 from napari_flyqma import lineage
 from napari_flyqma.annotation import AnnotationSettings, annotate
+from napari_flyqma.lineage.genotyping import _some_frames
 from napari_flyqma.simulation.growth import marker_columns
 from napari_flyqma.simulation.movie import simulate_detections
 from napari_flyqma.simulation.settings import MovieSettings
@@ -63,3 +64,9 @@ def test_a_blank_marker_gives_one_answer(level):
     found = lineage.infer_genotypes(cells, ["marker"])
     assert len(set(found.genotype)) == 1
     assert found.notes
+
+
+@pytest.mark.parametrize(("cells", "frames"), [(10, [3, 7, 11, 15, 19, 23]), (5000, [5, 11, 17, 23])])
+def test_the_annotator_sees_a_few_frames_and_the_last(cells, frames):
+    time = np.repeat(np.arange(24), cells)
+    assert np.unique(time[_some_frames(time, np.arange(len(time)))]).tolist() == frames

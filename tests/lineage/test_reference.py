@@ -23,12 +23,19 @@ def test_the_statistics_are_as_they_were(pinned):
 
 
 @pytest.mark.parametrize(
-    "changes", [{}, {"scheme": "binary", "flip_out": True, "founders": 40}], ids=["twins", "flip-out"]
+    "changes",
+    [
+        {"ambiguity": 0.6, "bleaching": 0.5},
+        {"scheme": "binary", "flip_out": True, "founders": 400, "size": 640, "frames": 20},
+    ],
+    ids=["twins", "flip-out"],
 )
 def test_the_markers_model_is_as_it_was(changes, pinned):
-    cells = number_tracks(simulate_detections(SHORT.replace(ambiguity=0.35, **changes)))
+    cells = number_tracks(simulate_detections(SHORT.replace(**changes)))
     truth = cells["genotype"].to_numpy()
-    fit = fit_marker(cells, cells["marker"].to_numpy(), truth, np.full(len(cells), -1), twins=not changes)
+    fit = fit_marker(
+        cells, cells["marker"].to_numpy(), truth, np.full(len(cells), -1), twins="scheme" not in changes
+    )
     right = fit.posterior[np.arange(len(cells)), truth]
     # The optimiser's slopes are differences, so platforms agree to fewer digits.
     pinned(

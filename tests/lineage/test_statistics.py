@@ -2,6 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from statsmodels.duration.survfunc import SurvfuncRight
+from statsmodels.stats.multitest import multipletests
 
 from napari_flyqma import lineage
 from napari_flyqma.lineage.cycles import fit_cycles, is_timed
@@ -12,13 +14,15 @@ from tests.lineage.forests import grow_tracks
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-def test_censored_cycles_agree_with_scipy():
+def test_censored_cycles_agree_with_scipy_and_statsmodels():
     tracks = grow_tracks(0)
     timed = tracks[is_timed(tracks)]
     data = stats.CensoredData.right_censored(timed["duration"], timed["cycle_length"].isna())
     assert lineage.cycle_trend(tracks).median == pytest.approx(stats.lognorm.fit(data, floc=0)[2], rel=1e-3)
     ages, undivided = lineage.undivided_share(tracks)
-    assert undivided == pytest.approx(stats.ecdf(data).sf.evaluate(ages))
+    assert undivided[np.isin(ages, timed["cycle_length"])] == pytest.approx(
+        SurvfuncRight(timed["duration"], timed["cycle_length"].notna()).surv_prob
+    )
 
 
 def test_one_step_stands_for_a_fit_without_each_lineage():
@@ -111,3 +115,26 @@ def test_equal_cycles_and_no_cycles_give_no_error():
     assert np.isnan(lineage.cycle_trend(none).median)
     assert lineage.kinship_correlations(none).empty
     assert lineage.compare_rates(none)["ratio"].isna().all()
+
+
+def sisters(pairs):
+    """Lineages of a founder and two daughters whose cycles are whole."""
+    tracks = grow_tracks(0, founders=pairs, length=200, spread=0.05).query("generation < 2")
+    return tracks.assign(genotype=0)
+
+
+def test_too_few_cycles_give_no_median_trend_or_correlation():
+    whole = sisters(4).query("generation == 1")
+    assert [np.isnan(lineage.cycle_trend(whole[:count]).median) for count in (2, 3)] == [True, False]
+    assert [np.isnan(lineage.cycle_trend(whole[:count]).slope.value) for count in (7, 8)] == [True, False]
+    assert [lineage.kinship_correlations(sisters(pairs))["pearson"].isna().all() for pairs in (3, 4)] == [
+        True,
+        False,
+    ]
+
+
+def test_p_is_adjusted_as_statsmodels_does():
+    tracks = grow_tracks(4, effect=1.1).assign(genotype=lambda t: t["lineage"] % 4)
+    for _, rows in lineage.compare_rates(tracks).dropna(subset="p").groupby("measure"):
+        assert len(rows) == 6
+        assert rows["p_adjusted"].to_numpy() == pytest.approx(multipletests(rows["p"], method="holm")[1])

@@ -65,3 +65,10 @@ def test_any_forest_gives_sound_tables(cells):
     assert len(lineage.compare_rates(tracks)) in (0, 3)
     leaves = lineage.tree_places(tracks)[tracks["fate"] != "divided"]
     assert (np.diff(np.sort(leaves)) >= 1).all()
+
+
+@pytest.mark.parametrize(("frames", "implausible"), [(4, True), (6, False)])
+def test_a_cycle_under_a_quarter_of_the_usual_is_implausible(frames, implausible):
+    cells = [(0, 0, None, ""), (1, 20, 0, ""), (1, frames, 0, "")]
+    tracks = lineage.list_tracks(forest(*cells, *[(21, 21, 1, ""), (frames + 1, 21, 2, "")] * 2))
+    assert tracks["implausible"].any() == implausible

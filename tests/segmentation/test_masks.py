@@ -56,3 +56,22 @@ def test_plane_range():
 def test_what_is_no_mask_is_refused(mask):
     with pytest.raises(InputError, match="mask"):
         adopt_mask(mask)
+
+
+@pytest.mark.parametrize(("kept", "volumetric"), [(5, False), (7, True)])
+def test_planes_are_one_volume_if_most_nuclei_go_on(kept, volumetric):
+    upper = np.repeat(np.arange(1, 11), 5)
+    mask = np.array([upper, np.where(upper <= kept, upper, upper + 10)])[:, None]
+    assert adopt_mask(mask).volumetric == volumetric
+
+
+@pytest.mark.parametrize(("shift", "volumetric"), [(2, True), (3, False)])
+def test_unnumbered_planes_are_one_volume_if_their_outlines_mostly_agree(shift, volumetric):
+    stripes = np.tile(np.arange(20) < 10, 5)  # a shift of 2 leaves a correlation of 0.6, and 3 of 0.4
+    assert adopt_mask(np.array([stripes, np.roll(stripes, shift)])[:, None]).volumetric == volumetric
+
+
+def test_a_few_nuclei_may_be_a_pixel_wide_but_a_picture_is_refused():
+    assert adopt_mask(np.arange(1, 801).reshape(1, 20, 40)).labels.max() == 800
+    with pytest.raises(InputError, match="not a mask"):
+        adopt_mask(np.arange(1, 1601).reshape(1, 40, 40))

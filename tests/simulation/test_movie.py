@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import ndimage
+from scipy.spatial import KDTree
 
 from napari_flyqma import InputError
 from napari_flyqma.simulation.movie import grow_movie, render_movie, simulate_detections
@@ -48,3 +49,11 @@ def test_a_tissue_that_dies_out_and_impossible_settings():
     assert simulate_detections(dying)["t"].nunique() < 30
     with pytest.raises(InputError, match="flip-out"):
         SHORT.replace(flip_out=True)
+
+
+def test_a_detections_area_is_off_by_a_twentieth():
+    settings = MovieSettings(frames=4, founders=200, size=600)
+    true, seen = grow_movie(settings), simulate_detections(settings)
+    places = [table[["y", "x"]].assign(t=1000 * table["t"]) for table in (true, seen)]
+    radius = true["radius"].to_numpy()[KDTree(places[0]).query(places[1])[1]]
+    assert np.log(seen["area"] / (np.pi * radius**2)).std() == pytest.approx(0.05, rel=0.15)

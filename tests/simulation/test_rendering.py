@@ -42,6 +42,20 @@ def test_the_default_disc_shows_every_genotype(seed):
     assert marker[2] / marker[1] == pytest.approx(2, abs=0.3)
 
 
+def test_a_typical_nucleus_gives_thirty_photons_a_pixel():
+    clean, noisy = (render(noise=noise, offset=0).stack.volume("DAPI").astype(float) for noise in (0, 1))
+    typical = np.abs(clean - 1500) < 100
+    assert (noisy - clean)[typical].std() / 1500 == pytest.approx(1 / np.sqrt(30), rel=0.1)
+
+
+@pytest.mark.parametrize("seed", range(3, 8))
+def test_a_small_disc_shows_every_genotype_too(seed):
+    assert (
+        render(size=160, seed=seed).cells["genotype"].value_counts(normalize=True).reindex([0, 1, 2]).min()
+        > 0.14
+    )
+
+
 def test_the_seed_settles_the_image():
     assert np.array_equal(render(size=64).stack.data, render(size=64).stack.data)
     assert not np.array_equal(render(size=64).stack.data, render(size=64, seed=1).stack.data)

@@ -31,8 +31,10 @@ _CYCLE_SPREAD, MOTHER_CORRELATION, SISTER_CORRELATION = 0.15, 0.4, 0.65
 _KEPT, _RENEWED = 0.6, 0.8
 # In cell widths: how far each daughter starts from her mother, and how far past the field cells are kept.
 _PARTING, _MARGIN = 0.4, 2.0
-# Cells within this many widths push each other apart so many times a frame, by this share of their overlap.
-_PUSH_REACH, _PUSHES, _STIFFNESS = 1.5, 4, 0.3
+# Cells push each other apart so many times a frame, by this share of their overlap.
+_PUSHES, _STIFFNESS = 4, 0.3
+# The search for those that may overlap reaches beyond the widest cell, 1.26: no result depends on more.
+_PUSH_REACH = 1.5
 # The founders' area each, over π; the greatest elongation of a nucleus; and the σ of its log stain.
 _FOUNDER_AREA, _ELONGATION, _STAIN_VARIATION = 0.3, 1.5, 0.12
 # The errors of a detection: of its place in cell widths, and of the logarithms of its area and levels. A

@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from psygnal import Signal
 
+from napari_flyqma import lineage
 from napari_flyqma.annotation import AnnotationModel
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.progress import Progress, silent
@@ -224,6 +225,17 @@ class Study:
         True
         """
         return self._as(MosaicResults).neighbour_graph(self.disc().name if disc is None else disc)
+
+    def lineage_graph(self) -> "networkx.DiGraph":
+        """Return the lineage trees of the study's movies.
+
+        Returns
+        -------
+        networkx.DiGraph
+            A node is a cell from its birth to its fate, named `(disc, track)`, and has its row of `tracks`
+            as attributes. An edge leads from a mother to a daughter.
+        """
+        return lineage.lineage_graph(self.lineages.tracks)
 
     def disc(self, name: str | None = None) -> Disc:
         """Return a disc as it stands. The name may be left out if there is only one."""
