@@ -14,7 +14,7 @@ from napari_flyqma.clones import outline_clones
 from napari_flyqma.io.export import write_genotypes, write_labels, write_table, write_workbook
 from napari_flyqma.io.regions import clone_regions, write_regions
 from napari_flyqma.io.tracks.challenge import dot_frames, write_challenge
-from napari_flyqma.model.errors import InputError
+from napari_flyqma.model.errors import InputError, enough_memory
 from napari_flyqma.model.progress import Progress, one_of, silent, within
 from napari_flyqma.model.regions import Plane
 from napari_flyqma.plots.export import FIGURE_FORMATS, save_figure
@@ -114,16 +114,34 @@ def export(
     ]
     writers = [write for is_asked, write in asked if is_asked]
     was_writer = study.history.is_writer
+    _refuse_changed_images(study.results)
+    # A study that is archived, or another's, can still be exported to a folder elsewhere.
+    in_place = not (out and writers) or folders.is_writable(study.folder)
     try:
-        results = finish(study, one_of(progress, 0, len(writers) + 1), report=report, workers=workers)
+        first = one_of(progress, 0, len(writers) + 1)
+        results = finish(study, first, tables=in_place, report=report and in_place, workers=workers)
     finally:
         if not was_writer:
             study.history.release()
     written = []
     for index, write in enumerate(writers, 1):
-        written += write(results, folder, progress=one_of(progress, index, len(writers) + 1))
-    folders.clear_further(study.folder)
+        with enough_memory(study.folder):
+            written += write(results, folder, progress=one_of(progress, index, len(writers) + 1))
+    if in_place:
+        folders.clear_further(study.folder)
     return written
+
+
+def _refuse_changed_images(results: AnyResults) -> None:
+    """The stored nuclei and levels are those of the old pixels. A file that is only missing does no harm."""
+    files = results.context.files
+    for disc in results.wanted:
+        mask = None if disc.record.given_nuclei else disc.record.mask
+        for file in filter(files.has_changed, filter(None, (*disc.record.files, mask))):
+            raise InputError(
+                f"{files.place(file)} has changed since it was analysed, so nothing was exported. Give it to "
+                f"flyqma run again with --out {results.context.store.path.parent}, or put the original back."
+            )
 
 
 def _check_folder(study: Study, out: Location | None, overwrite: bool) -> Path:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from napari_flyqma.io.files import replacing
 from napari_flyqma.model.errors import InputError
+from napari_flyqma.study.storage.store import digest
 
 # In bytes. Windows allows a whole path only 260 characters.
 _LONGEST_NAME = 80
@@ -31,9 +32,12 @@ def file_names(names: Iterable[str]) -> list[str]:
     """Make file names that suit any system and shell, and that differ in more than letter case."""
     taken: dict[str, str] = {}
     for name in names:
-        plain = (
-            re.sub(r"[^\w.+-]+", "_", name).lstrip("_.+-").encode()[:_LONGEST_NAME].decode(errors="ignore")
-        )
+        plain = re.sub(r"[^\w.+-]+", "_", name).lstrip("_.+-")
+        if len(plain.encode()) > _LONGEST_NAME:
+            # Files differ at either end, and the checksum tells apart those that differ in between.
+            half = (_LONGEST_NAME - 10) // 2
+            ends = (plain.encode()[:half], plain.encode()[-half:])
+            plain = f"-{digest(name)[:8]}-".join(end.decode(errors="ignore") for end in ends)
         stem = plain = "_" * bool(_DEVICES.match(plain)) + plain.rstrip("_.") or "unnamed"
         number = 1
         while stem.casefold() in taken:

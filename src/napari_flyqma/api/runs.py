@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from napari_flyqma.api.simulations import write_disc
-from napari_flyqma.model.errors import InputError, first_failure
+from napari_flyqma.model.errors import InputError, enough_memory, first_failure
 from napari_flyqma.model.parallel import count_workers
 from napari_flyqma.model.progress import Progress, silent, within
 from napari_flyqma.simulation.settings import DiscSettings
@@ -135,6 +135,7 @@ def finish(
     study: Study,
     progress: Progress = silent,
     *,
+    tables: bool = True,
     report: bool = True,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -145,10 +146,11 @@ def finish(
     results = study.snapshot(
         within(progress, 0, stop), workers=count_workers(workers), interactive=interactive
     )
-    with batch.choose_pool(results, workers, scheduler) as pool:
+    with enough_memory(study.folder), batch.choose_pool(results, workers, scheduler) as pool:
         batch.run_pipeline(results, pool)
         progress("Writing the tables", stop)
-        study.export(results)
+        if tables:
+            study.export(results)
         if report:
             from napari_flyqma.report.page import export_report
 

@@ -7,7 +7,7 @@ import typer
 
 from napari_flyqma import __version__
 from napari_flyqma.cli import export, info, run, segment, simulate, tables, track, viewer
-from napari_flyqma.model.errors import FlyqmaError
+from napari_flyqma.model.errors import FlyqmaError, OutOfMemoryError
 
 WRONG_INPUT = 2
 
@@ -50,6 +50,6 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="flyqma")
     except (FlyqmaError, OSError, MemoryError) as error:
-        cause = "There is not enough memory for this input." if isinstance(error, MemoryError) else error
+        cause = error if isinstance(error, FlyqmaError | OSError) else OutOfMemoryError()
         typer.echo(f"Error: {cause}", err=True)
         sys.exit(WRONG_INPUT)

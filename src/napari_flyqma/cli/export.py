@@ -53,6 +53,7 @@ def export(
     """Bring a study's tables and report up to date, and save figures and files for other programs."""
     with progress_bar() as progress:
         from napari_flyqma.api import exporting
+        from napari_flyqma.study.storage import folders
         from napari_flyqma.study.study import Study
 
         opened = Study.open(study)
@@ -74,7 +75,8 @@ def export(
             progress=progress,
         )
         failures = opened.results.failures
-    typer.echo(f"The tables{' and the report' * report} in {opened.folder} are up to date.")
+    if folders.is_writable(opened.folder):
+        typer.echo(f"The tables{' and the report' * report} in {opened.folder} are up to date.")
     if written:
         folder = out or opened.folder / exporting.EXPORTS
         typer.echo(f"Wrote {len(written):,} file{'s' * (len(written) > 1)} to {folder}")

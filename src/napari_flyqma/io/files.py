@@ -18,7 +18,7 @@ from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 from typing import TypeAlias, TypeVar
 
 from napari_flyqma.model import limits
-from napari_flyqma.model.errors import FlyqmaError, InputError
+from napari_flyqma.model.errors import FlyqmaError, InputError, OutOfMemoryError, enough_memory
 
 AnyPath: TypeAlias = str | PathLike[str]
 
@@ -75,7 +75,7 @@ def reading(path: AnyPath) -> Iterator[list[str]]:
     except PermissionError as error:
         raise InputError(f"{path} cannot be read: permission is denied, or it is in use.") from error
     except MemoryError as error:
-        raise InputError(f"{path} cannot be read: it needs more memory than is free.") from error
+        raise InputError(str(OutOfMemoryError(path))) from error
     except Exception as error:
         raise damaged(path, str(error) or type(error).__name__) from error
     finally:
@@ -86,7 +86,8 @@ def reading(path: AnyPath) -> Iterator[list[str]]:
 def naming(path: AnyPath) -> Iterator[None]:
     """Put a file's name before the message of an `InputError` raised by code that does not know it."""
     try:
-        yield
+        with enough_memory(path):
+            yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 

@@ -95,7 +95,9 @@ def write_workbook(path: AnyPath, sheets: Mapping[str, pd.DataFrame]) -> None:
 
 
 def _sheet_name(wanted: str, taken: set[str]) -> str:
-    stem = re.sub(r"[\[\]:*?/\\\x00-\x1f]", "_", wanted)[:_NAME_LENGTH].strip("' ") or "table"
+    stem = re.sub(r"[\[\]:*?/\\\x00-\x1f]", "_", wanted).strip("' ") or "table"
+    if len(stem) > _NAME_LENGTH:  # names differ at either end
+        stem = f"{stem[: _NAME_LENGTH // 2]}…{stem[-(_NAME_LENGTH // 2) :]}"
     name, number = stem, 1
     while name.casefold() in taken:
         number += 1

@@ -1,6 +1,7 @@
 """The errors that users see. Each message names the cause and, where there is one, the fix."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 
 class FlyqmaError(Exception):
@@ -13,6 +14,16 @@ class InputError(FlyqmaError, ValueError):
 
 class StudyError(FlyqmaError):
     """A study that cannot be opened or saved."""
+
+
+class OutOfMemoryError(FlyqmaError, MemoryError):
+    """An input that is too large for this computer's free memory. Its argument is the file."""
+
+    def __str__(self) -> str:
+        return (
+            f"{self.args[0] if self.args else 'This input'} needs more memory than is free. Close other "
+            "programs, use one worker (--workers 1), crop the image, or use a computer with more memory."
+        )
 
 
 class MissingExtraError(FlyqmaError, ImportError):
@@ -45,3 +56,17 @@ def first_failure(failures: Sequence[str]) -> str:
 def list_columns(columns: Iterable[object]) -> str:
     """Name a table's columns, or the first of them if it is very wide."""
     return first_few([str(column) for column in columns], _MOST_COLUMNS)
+
+
+@contextmanager
+def enough_memory(source: object) -> Iterator[None]:
+    """Raise an `OutOfMemoryError` that names `source` where the block runs out of memory."""
+    try:
+        yield
+    except Exception as error:
+        # OpenCV raises its own kind, with this code or with what C++ says.
+        in_opencv = type(error).__module__ == "cv2" and ("error: (-4:" in str(error) or "alloc" in str(error))
+        if isinstance(error, FlyqmaError) or not (isinstance(error, MemoryError) or in_opencv):
+            raise
+        # The traceback would keep the large arrays alive.
+        raise OutOfMemoryError(str(source)) from error.with_traceback(None)

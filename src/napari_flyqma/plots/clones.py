@@ -96,7 +96,7 @@ def draw_conditions(
     tests = compare_conditions(None, clones, coverage, conditions).dropna(subset="p")
     tests = tests[(tests["measure"] == measure) & (tests["genotype"] == genotype)]
     lines = [
-        f"{groups.short_name(test.condition_b)}: "
+        f"{groups.short_name(test.condition_b, order)}: "
         + groups.describe_ratio(test.ratio, test.ci_low, test.ci_high, test.p)
         for test in tests[tests["condition_a"] == order[0]].itertuples()
     ]

@@ -1,5 +1,7 @@
 """Plots of a comparison. Conditions are never pooled, so most show one, by default the first."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -182,7 +184,7 @@ def draw_effects(ax: Axes, comparison: Comparison, reporter: str, scheme: Scheme
         )
         shown += [*folds, *ends]
         pair = " over ".join(groups.short_name(scheme.label(g)) for g in (test.genotype_b, test.genotype_a))
-        names.append(_with_condition(pair, test.condition))
+        names.append(_with_condition(pair, test.condition, comparison.discs["condition"]))
     ax.axvline(1, color=ink(ax), lw=0.8, ls="--")
     ax.set(xscale="log", xlim=(min(shown) / 1.1, max(shown) * 1.1), ylim=(len(names) - 0.5, -0.5))
     ax.set_yticks(range(len(names)), names, size=SMALL)
@@ -207,8 +209,8 @@ def _title(ax: Axes, text: str) -> None:
     ax.set_title(plain(text), color=ink(ax), size=SMALL + 2)
 
 
-def _with_condition(label: str, condition: str) -> str:
-    return f"{label}\n{groups.short_name(condition)}" if condition else label
+def _with_condition(label: str, condition: str, among: Iterable[str] = ()) -> str:
+    return f"{label}\n{groups.short_name(condition, among)}" if condition else label
 
 
 def _label_levels(ax: Axes, comparison: Comparison, reporter: str) -> bool:

@@ -28,15 +28,21 @@ def say(ax: Axes, reason: str) -> None:
     ax.set(xticks=[], yticks=[])
 
 
-def short_name(name: object) -> str:
-    """Return a user's name for a tick, keeping both ends of a long one, where files differ."""
+def short_name(name: object, among: Iterable[object] = ()) -> str:
+    """Return a user's name for a tick: both ends of a long one, or all of it if others have those ends."""
     text, half = str(name), _LONGEST_NAME // 2
-    return plain(text if len(text) <= _LONGEST_NAME else f"{text[: half - 1]}…{text[-half:]}")
+    start, end = text[: half - 1], text[-half:]
+    if len(text) <= _LONGEST_NAME:
+        return plain(text)
+    alike = any(
+        other != text and other.startswith(start) and other.endswith(end) for other in map(str, among)
+    )
+    return plain(fill(text, _LONGEST_NAME) if alike else f"{start}…{end}")
 
 
 def name_groups(ax: Axes, names: Sequence[object]) -> None:
     """Label groups that stand at 0, 1, 2, ..., slanted if they are crowded."""
-    labels = [short_name(name) for name in names]
+    labels = [short_name(name, names) for name in names]
     crowded = len(labels) * max(map(len, labels)) > 40
     slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor", "size": SMALL}
     ax.set_xticks(range(len(labels)), labels, **(slant if crowded else {}))

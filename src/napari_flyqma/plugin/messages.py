@@ -5,7 +5,7 @@ from typing import Any
 
 from napari.utils.notifications import notification_manager, show_error, show_info
 
-from napari_flyqma.model.errors import FlyqmaError
+from napari_flyqma.model.errors import FlyqmaError, OutOfMemoryError
 
 
 class NotYetError(FlyqmaError):
@@ -18,6 +18,8 @@ def report(error: Exception) -> None:
         show_info(str(error))
     elif isinstance(error, FlyqmaError):
         show_error(str(error))
+    elif isinstance(error, MemoryError):
+        show_error(str(OutOfMemoryError()))
     else:
         notification_manager.receive_error(type(error), error, error.__traceback__)
 

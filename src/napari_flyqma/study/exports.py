@@ -1,19 +1,22 @@
 """The tables and recipe that a study writes beside its own files."""
 
+import json
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from napari_flyqma.io.export import write_table
 from napari_flyqma.io.files import replacing
+from napari_flyqma.model.errors import StudyError
 from napari_flyqma.model.parallel import thread_map
 from napari_flyqma.study.recipe_file import write_recipe
 from napari_flyqma.study.results.base import Results
 from napari_flyqma.study.storage import folders
-from napari_flyqma.study.storage.cache import Cache, Slot
+from napari_flyqma.study.storage.cache import Cache
 from napari_flyqma.study.storage.history import History
-from napari_flyqma.study.storage.store import digest
+from napari_flyqma.study.storage.store import EXPORTED, digest
 
 
 def export_tables(history: History, results: Results) -> None:
@@ -31,13 +34,17 @@ def export(history: History, results: Results, writers: Mapping[str, Callable[[P
     with history.exporting:
         if results.revision != history.current()[1]:
             return  # an edit came first, and these may be older than the files that are there
+        earlier, written = _last_written(history, results.context.cache, writers), {}
+
+        def write(name: str) -> None:
+            written[name] = _write_sparing_changes(folder / name, writers[name], earlier.get(name))
+
         try:
-            thread_map(
-                lambda name: _write_sparing_changes(folder / name, writers[name], results.context.cache),
-                list(writers)[::-1],  # the largest come last, and should start first
-                results.context.workers,
-            )
+            # The largest come last, and should start first.
+            thread_map(write, list(writers)[::-1], results.context.workers)
         finally:
+            with suppress(StudyError):  # on a full disk; unnoted files are kept next time, as if changed
+                history.store.note_exports(written)
             with history.guard:
                 if results.revision != history.current()[1]:
                     folders.mark_outdated(folder)
@@ -46,14 +53,30 @@ def export(history: History, results: Results, writers: Mapping[str, Callable[[P
                 folders.clear_outdated(folder, writers)
 
 
-def _write_sparing_changes(path: Path, write: Callable[[Path], object], cache: Cache) -> None:
-    """Write a file. If someone has changed the one that we wrote before, keep theirs beside it."""
-    written = Slot(f"written/{path.name}", "", str)
-    if (ours := cache.find(written)) and path.is_file() and (found := digest(path.read_bytes())) != ours:
-        with replacing(path.with_stem(f"{path.stem} (your version {found[:6]})")) as temporary:
+def is_changed_by_user(history: History, cache: Cache, name: str) -> bool:
+    """Tell whether an exported file is known to differ from what the study last wrote to it."""
+    path, ours = history.store.path.with_name(name), _last_written(history, cache, [name]).get(name)
+    return bool(ours) and path.is_file() and digest(path.read_bytes()) != ours
+
+
+def _last_written(history: History, cache: Cache, names: Iterable[str]) -> dict[str, str]:
+    """Return the digest of what was last written to each file. Up to version 0.2 the cache kept it."""
+    noted = history.store.section(EXPORTED)
+    found = {name: noted.get(name) or cache.latest(f"written/{name}") for name in names}
+    return {name: json.loads(text) for name, text in found.items() if text}
+
+
+def _write_sparing_changes(path: Path, write: Callable[[Path], object], ours: str | None) -> str:
+    """Write a file and return its digest. One that is there, and is not what we wrote, is kept beside it."""
+    found = digest(path.read_bytes()) if path.is_file() else ours
+    theirs = path.with_stem(f"{path.stem} (your version {str(found)[:6]})")
+    if found != ours:
+        with replacing(theirs) as temporary:
             shutil.copyfile(path, temporary)
     write(path)
-    cache.put(written, digest(path.read_bytes()))
+    if (written := digest(path.read_bytes())) == found != ours:
+        theirs.unlink()
+    return written
 
 
 def has_outdated_tables(folder: Path) -> bool:

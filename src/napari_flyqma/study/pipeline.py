@@ -33,9 +33,8 @@ from napari_flyqma.study.discs.channels import require_marker
 from napari_flyqma.study.discs.pixels import Reading, SegmentedImage
 from napari_flyqma.study.results.genotypes import genotype_columns, manual_genotypes
 from napari_flyqma.study.results.tables import join_images
-from napari_flyqma.study.results.tracking import Tracked, track
+from napari_flyqma.study.results.tracking import Tracked, as_corrections, track
 from napari_flyqma.study.steps import Pipeline, pixel_step, segmenting_step, step, worker_step
-from napari_flyqma.study.storage.links import as_corrections
 
 if TYPE_CHECKING:
     from napari_flyqma.study.discs.image_disc import ImageDisc

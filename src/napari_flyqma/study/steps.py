@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar
 
-from napari_flyqma.model.errors import InputError
+from napari_flyqma.model.errors import InputError, enough_memory
 from napari_flyqma.model.parallel import one_blas_thread
 from napari_flyqma.model.progress import Progress
 from napari_flyqma.study.storage.cache import Slot
@@ -37,6 +37,12 @@ class Unit:
         self.keys: dict[Step[Any, Any], str] = {}
         self.values: dict[Step[Any, Any], Any] = {}
         self._name = name
+
+    @property
+    def source(self) -> object:
+        """The file that it comes from, or else the study."""
+        record = self.context.records.get(self.id)
+        return record.files[0].absolute if record and record.files else self.context.store.path.parent
 
     def parts(self, per: Per) -> Sequence[Unit]:
         """Return the units of some kind that this one is made of, or is."""
@@ -88,7 +94,7 @@ class Step(Generic[Subject, Value]):
 
     def __call__(self, unit: Subject, progress: Progress | None = None) -> Value:
         if not self.is_done(unit):
-            with unit.named_errors(), one_blas_thread():
+            with enough_memory(unit.source), unit.named_errors(), one_blas_thread():
                 result = self.start(unit, progress or unit.context.progress)
                 self.keep(unit, result() if self.in_worker else result)
         value: Value = unit.values.get(self)  # type: ignore[assignment]

@@ -11,8 +11,7 @@ from napari_flyqma.study.once import once
 from napari_flyqma.study.recipe import Recipe
 from napari_flyqma.study.storage.cache import Cache
 from napari_flyqma.study.storage.files import Files
-from napari_flyqma.study.storage.links import MOVIES
-from napari_flyqma.study.storage.records import DiscRecord, RunRecord, parsed
+from napari_flyqma.study.storage.records import MOVIES, DiscRecord, RunRecord, parsed
 from napari_flyqma.study.storage.store import State, Store
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.study.results.movies import Movie
 from napari_flyqma.study.storage.history import Draft
-from napari_flyqma.study.storage.links import MOVIES, Link
+from napari_flyqma.study.storage.records import MOVIES, Link
 from napari_flyqma.tracking.numbering import NONE, parent_rows
 
 

@@ -18,7 +18,7 @@ from napari_flyqma.study.inputs import samples
 from napari_flyqma.study.inputs.sources import Source, expand_folders, image_source, table_sources
 from napari_flyqma.study.recipe import Recipe
 from napari_flyqma.study.storage.cache import table_bytes
-from napari_flyqma.study.storage.links import MOVIES, MovieRecord
+from napari_flyqma.study.storage.records import MOVIES, MovieRecord
 from napari_flyqma.study.storage.store import digest
 from napari_flyqma.study.study import Study
 from napari_flyqma.tracking.movie import read_movie

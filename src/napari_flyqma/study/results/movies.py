@@ -15,11 +15,10 @@ from napari_flyqma.study.discs.image_disc import ImageDisc
 from napari_flyqma.study.once import once
 from napari_flyqma.study.results.base import Results
 from napari_flyqma.study.results.tables import stack_tables
-from napari_flyqma.study.results.tracking import Tracked
+from napari_flyqma.study.results.tracking import Tracked, as_corrections
 from napari_flyqma.study.steps import Per, Step, Unit
 from napari_flyqma.study.storage.cache import Slot, table_from_bytes
-from napari_flyqma.study.storage.links import MOVIES, Link, MovieRecord, as_corrections
-from napari_flyqma.study.storage.records import parsed
+from napari_flyqma.study.storage.records import MOVIES, Link, MovieRecord, parsed
 from napari_flyqma.tracking.numbering import NONE
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Self
 
@@ -13,6 +15,8 @@ from napari_flyqma.model.notes import Note
 from napari_flyqma.model.progress import Progress
 from napari_flyqma.model.settings import Frozen
 from napari_flyqma.study.storage.cache import table_bytes, table_from_bytes
+from napari_flyqma.study.storage.records import Link
+from napari_flyqma.tracking.numbering import NONE
 
 if TYPE_CHECKING:
     from napari_flyqma.study.results.movies import Movie
@@ -57,3 +61,22 @@ def track(movie: Movie, progress: Progress) -> Tracked:
     scales = asdict(result.scales) if result.scales else {}
     found = {name: value for name, value in scales.items() if math.isfinite(value)}
     return Tracked(result.detections.drop(columns=list(respelled)), Learned(notes=result.notes, scales=found))
+
+
+def as_corrections(links: Mapping[str, Link], rows: Mapping[str, int]) -> lineage.Corrections:
+    """Turn links into rows. After a new segmentation some may clash, and then the latest holds."""
+    parents: dict[int, int] = {}
+    cut: list[tuple[int, int]] = []
+    children: Counter[int] = Counter()
+    decided = {NONE}
+    for anchor, link in sorted(links.items(), key=lambda item: (-item[1].revision, item[0])):
+        if (later := rows[anchor]) in decided:
+            continue
+        decided.add(later)
+        if link.parent is None:
+            cut += [(rows[other], later) for other in link.cut if rows[other] != NONE]
+            parents |= {} if link.cut else {later: NONE}
+        elif (earlier := rows[link.parent]) != NONE and children[earlier] < 2:
+            parents[later] = earlier
+            children[earlier] += 1
+    return lineage.Corrections(parents, tuple(cut))

@@ -3,7 +3,7 @@
 import io
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -13,6 +13,8 @@ import pandas as pd
 from pydantic import TypeAdapter
 
 from napari_flyqma.io.files import in_order
+from napari_flyqma.study.storage import locks
+from napari_flyqma.study.storage.folders import ENTRY
 from napari_flyqma.study.storage.store import digest
 
 Value = TypeVar("Value")
@@ -35,7 +37,7 @@ class Cache:
     """Losing it costs only time, so a full disk, a read-only folder or a damaged file is just a miss."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._path, self._has_locks = path, locks.has_locks(path.with_name(ENTRY))
         self._memory: dict[str, tuple[str, Any]] = {}
 
     def get(self, slot: Slot[Value], compute: Callable[[], Value]) -> Value:
@@ -51,7 +53,7 @@ class Cache:
         if key == slot.key:
             return value
         if slot.saved_as:
-            with suppress(sqlite3.Error, ValueError), self._database() as database:
+            with suppress(sqlite3.Error, OSError, ValueError), self._database() as database:
                 query = "SELECT value FROM results WHERE name = ? AND key = ?"
                 for (data,) in database.execute(query, (slot.name, _with_code(slot.key))).fetchall():
                     saved: Value = _decode(data, slot.saved_as)
@@ -63,12 +65,19 @@ class Cache:
         self._memory[slot.name] = (slot.key, value)
         if slot.saved_as:
             row = (slot.name, _with_code(slot.key), _encode(value, slot.saved_as))
-            with suppress(sqlite3.Error), self._database() as database:
+            with suppress(sqlite3.Error, OSError), self._database() as database:
                 database.execute("REPLACE INTO results VALUES (?, ?, ?)", row)
+
+    def latest(self, name: str) -> bytes | None:
+        """Return what a slot holds on disk, whichever version of the code put it there."""
+        with suppress(sqlite3.Error, OSError), self._database() as database:
+            for (data,) in database.execute("SELECT value FROM results WHERE name = ?", (name,)).fetchall():
+                return bytes(data)
+        return None
 
     @contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:
-        with closing(sqlite3.connect(self._path)) as database, database:
+        with locks.connect(self._path, drive_has_locks=self._has_locks) as database, database:
             database.execute("PRAGMA synchronous = OFF")
             database.execute(
                 "CREATE TABLE IF NOT EXISTS results (name TEXT PRIMARY KEY, key TEXT, value BLOB)"

@@ -64,6 +64,10 @@ class Files:
             )
         return path
 
+    def has_changed(self, record: FileRecord) -> bool:
+        """Tell whether the file is there, and holds something else now."""
+        return (path := self.place(record)).exists() and self._digest(path) != record.digest
+
     def _digest(self, path: Path, workers: int = 1) -> str:
         try:
             others = in_order(path.rglob("*")) if path.is_dir() else companion_files(path)

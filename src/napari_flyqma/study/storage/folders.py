@@ -64,12 +64,12 @@ def folder_for(path: Path) -> Path:
     """Return the study folder of a dropped file: beside it or, if that is read-only, in the user's data."""
     path = path.resolve()
     beside = path.with_name(f"{path.name}.study")
-    if is_study(beside) or _is_writable(path.parent):
+    if is_study(beside) or is_writable(path.parent):
         return beside
     return platformdirs.user_data_path("napari-flyqma", False) / f"{path.name}-{digest(str(path))[:8]}.study"
 
 
-def _is_writable(folder: Path) -> bool:
+def is_writable(folder: Path) -> bool:
     if sys.platform != "win32":
         return os.access(folder, os.W_OK)
     # Windows says that every folder can be written to, so only trying tells.

@@ -6,11 +6,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from filelock import FileLock, Timeout
-
-from napari_flyqma.model.errors import StudyError
 from napari_flyqma.model.settings import Frozen
 from napari_flyqma.study.storage import folders
+from napari_flyqma.study.storage.locks import lock_for_editing
 from napari_flyqma.study.storage.store import Change, Edit, State, Store
 
 
@@ -65,19 +63,9 @@ class History:
 
     def acquire(self) -> None:
         """Become the study's writer, or raise `StudyError`."""
-        if self._unlock:
-            return
-        folder = self.store.path.parent
-        lock = FileLock(folder / ".lock", blocking=False, thread_local=False, is_singleton=True)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise StudyError(
-                f"{folder} is being edited by another program. Close it there, then try again."
-            ) from None
-        except OSError as error:
-            raise StudyError(f"{folder} cannot be written to: {error.strerror}.") from error
-        self._unlock = weakref.finalize(self, lock.release)
+        if not self._unlock:
+            lock = lock_for_editing(self.store.path.parent, drive_has_locks=self.store.has_locks)
+            self._unlock = weakref.finalize(self, lock.close)
 
     def release(self) -> None:
         with self.guard:

@@ -1,4 +1,4 @@
-"""What a study stores about each disc. `docs/study-format.md` describes these as they are on disk."""
+"""What a study stores of each disc. `docs/study-format.md` describes these as they are on disk."""
 
 from functools import lru_cache
 from typing import Any, Literal, TypeVar
@@ -9,6 +9,7 @@ from napari_flyqma.model.stack import NO_PIXEL_SIZE, PixelSize
 from napari_flyqma.segmentation.settings import SegmentationSettings
 from napari_flyqma.study.storage.files import FileRecord
 
+MOVIES = "movies"
 Fact = TypeVar("Fact", bound=Frozen)
 
 
@@ -97,6 +98,37 @@ class RunRecord(Frozen):
     """How many of the files that were last given to a run could not be added to the study."""
 
     refused: int = 0
+
+
+class MovieRecord(Frozen):
+    """Marks a disc as a movie.
+
+    Attributes
+    ----------
+    detections : str or None
+        A blob: its rows of a table of detections as they were given, and last each one's row in the file.
+    file : str
+        The same for the movies of one file.
+    is_labels : bool
+        Its image is its own mask, whose values are no levels.
+    """
+
+    detections: str | None = None
+    file: str = ""
+    is_labels: bool = False
+
+
+class Link(Frozen):
+    """What a user said of the past of the detection at one anchor.
+
+    It follows the one at `parent`; or else none of those at `cut`; or else, with neither, none at all.
+    `given` hands it to the tracker, which then fits the other links around it.
+    """
+
+    parent: str | None = None
+    cut: tuple[str, ...] = ()
+    given: bool = False
+    revision: int = 0
 
 
 @lru_cache(maxsize=2**16)

@@ -6,16 +6,18 @@ import sqlite3
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from napari_flyqma.io.files import replacing
 from napari_flyqma.model.errors import StudyError
+from napari_flyqma.study.storage import locks
 
 Section = Mapping[str, str]
 FORMAT_VERSION = 2
+EXPORTED = "exported"
 _APPLICATION_ID = int.from_bytes(b"FQMA")
 _SCHEMA = f"""
 PRAGMA application_id = {_APPLICATION_ID};
@@ -100,6 +102,7 @@ class Store:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.has_locks = locks.has_locks(path)
         self._guard = threading.RLock()
         self._connection: sqlite3.Connection | None = None
         (application,), (version,) = self._rows("PRAGMA application_id") + self._rows("PRAGMA user_version")
@@ -115,9 +118,11 @@ class Store:
 
     @staticmethod
     def create(path: Path) -> None:
-        with closing(sqlite3.connect(":memory:")) as empty, replacing(path) as temporary:
-            empty.executescript(_SCHEMA)
-            temporary.write_bytes(empty.serialize())
+        try:
+            with replacing(path) as new, locks.connect(new, drive_has_locks=locks.has_locks(path)) as empty:
+                empty.executescript(f"PRAGMA journal_mode = OFF; BEGIN; {_SCHEMA} COMMIT;")
+        except sqlite3.Error as error:
+            raise StudyError(f"{path} cannot be written: {error}.") from error
 
     def close(self) -> None:
         """Let go of the file. It is opened again if it is needed."""
@@ -148,6 +153,12 @@ class Store:
         """Keep a segmentation. None is ever changed or removed, so they need no place in the history."""
         with self._transaction(blobs) as database:
             database.execute("INSERT OR IGNORE INTO nuclei VALUES (?, ?, ?)", (disc, name, value))
+
+    def note_exports(self, digests: Mapping[str, str]) -> None:
+        """Keep what was last written to each exported file. That is no edit, and outdates nothing."""
+        rows = [(EXPORTED, name, json.dumps(value)) for name, value in digests.items()]
+        with self._transaction({}) as database:
+            database.executemany("REPLACE INTO facts VALUES (?, ?, ?)", rows)
 
     def commit(self, edit: Edit, blobs: Mapping[str, bytes], *, undoable: bool = True) -> None:
         with self._transaction(blobs) as database:
@@ -188,7 +199,13 @@ class Store:
             try:
                 if self._connection is None:
                     self.path.stat()  # connecting would create it
-                    self._connection = sqlite3.connect(self.path, timeout=30, check_same_thread=False)
+                    if not self.has_locks:
+                        with locks.connect(self.path, drive_has_locks=False) as connection:
+                            yield connection
+                        return
+                    self._connection = sqlite3.connect(
+                        self.path, timeout=locks.PATIENCE, check_same_thread=False
+                    )
                     weakref.finalize(self, self._connection.close)
                 yield self._connection
             except (sqlite3.Error, OSError) as error:
