@@ -178,7 +178,7 @@ def edit_actions(user, side):
 
 def study_actions(user, second, stack):
     """Yield the actions on whole discs and studies."""
-    header, folder = user.dock.header, user.session.study.folder
+    header, folder = user.dock.header, user.state.study.folder
     yield "Add a disc", partial(user.tab("Discs").add_paths, [second])
     yield "Switch to it", partial(user.key, "PgDown")
     yield "Analyse all", partial(user.press, header.analyse_all)
@@ -218,10 +218,10 @@ def time_keys(user):
 
     cells = inner_cells(user, 2 * CLICKS)
     own, over_image = np.median([click(cell) for cell in cells[::2]], axis=0)
-    for layer in user.bench.images.channels.values():
+    for layer in user.controller.images.channels.values():
         layer.visible = False
     _, alone = np.median([click(cell) for cell in cells[1::2]], axis=0)
-    for layer in user.bench.images.channels.values():
+    for layer in user.controller.images.channels.values():
         layer.visible = True
     user.wait()
     return {
@@ -250,7 +250,7 @@ def measure_napari(folder, count):
         is_idle = True
 
         def open_dock(self):
-            self.dock, self.bench = QWidget(), self
+            self.dock, self.controller = QWidget(), self
             self.dock.setMinimumWidth(400)
             self.viewer.window.add_dock_widget(self.dock, area="right")
 
@@ -269,7 +269,7 @@ def measure(folder, count):
     write_plane(stack, count, frames=3)
     longest = {"Libraries loading behind the empty dock": loading} | holds(user, disc_actions(user, path))
     user.tab("Curate")
-    nuclei = len(user.session.results.cells)
+    nuclei = len(user.state.results.cells)
     everything = statistics.median(milliseconds(user.canvas.grabFramebuffer) for _ in range(CLICKS))
     keys = time_keys(user)
     longest |= holds(user, edit_actions(user, len(labels)))

@@ -23,7 +23,7 @@ CONDITIONS = ("control",) * 3 + ("mutant",) * 3
 def shoot(user, name, *, whole=False):
     """Save the window, or only its canvas and dock, in few enough colours to be small."""
     user.wait()
-    user.dock.header.place.setText("Saved in experiment/disc1.ome.tif.study" if user.session.study else "")
+    user.dock.header.place.setText("Saved in experiment/disc1.ome.tif.study" if user.state.study else "")
     path = IMAGES / f"{name}.png"
     picture = user.window.grab()
     corner = user.canvas.mapTo(user.window, user.canvas.rect().topLeft())
@@ -44,7 +44,7 @@ def main(folder):
             render_disc(DiscSettings(size=640, diameter=20, effect=effect, ambiguity=0.2, seed=seed)).stack,
         )
     user = User(napari.Viewer())
-    session, viewer = user.session, user.viewer
+    state, viewer = user.state, user.viewer
     user.drop(paths[0])
     user.set_roles(marker="RFP", reporter="GFP")
     user.press(user.dock.header.analyse)
@@ -72,8 +72,8 @@ def main(folder):
     curate = user.tab("Curate")
     for key in "NYYYYYYYY":
         user.key(key)
-    cells = session.results.cells.set_index("label")
-    doubtful = cells.loc[next(iter(session.selection))[1]]
+    cells = state.results.cells.set_index("label")
+    doubtful = cells.loc[next(iter(state.selection))[1]]
     near = cells.iloc[np.hypot(cells["y"] - doubtful["y"], cells["x"] - doubtful["x"]).argsort()[1:6]]
     for number, (_, cell) in enumerate(near.iterrows()):
         user.click(centre(cell))
@@ -98,9 +98,9 @@ def main(folder):
     viewer.reset_view()
     user.tab("Discs").add_paths(paths[3:])
     user.wait()
-    with session.study.edit("Conditions"):
-        for name, condition in zip(session.now.discs, CONDITIONS, strict=True):
-            session.study.update_disc(name, condition=condition, reviewed=name == "disc1")
+    with state.study.edit("Conditions"):
+        for name, condition in zip(state.snapshot.discs, CONDITIONS, strict=True):
+            state.study.update_disc(name, condition=condition, reviewed=name == "disc1")
     user.press(user.dock.header.analyse_all)
     shoot(user, "curation-discs")
     user.close_dock()

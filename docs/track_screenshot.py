@@ -20,7 +20,7 @@ if __name__ == "__main__":
         panel = user.tab("Track")
         user.press(panel.track)
         user.choose(panel.coloring, "By genotype")
-        cells = user.session.study.detections
+        cells = user.state.study.detections
         mothers = cells["parent"].map(cells["genotype"])
         twin = cells[(cells["genotype"] == 0) & (mothers == 1) & (cells["t"] > 30)].iloc[0]
         user.viewer.dims.set_current_step(0, twin["t"])

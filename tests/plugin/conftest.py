@@ -33,6 +33,7 @@ def viewer():
 
     get_settings().application.save_window_geometry = False
     viewer = napari.Viewer()
+    gc.freeze()  # napari collects all garbage whenever a layer is removed, which would take most of the time
     yield viewer
     gc.unfreeze()
     viewer.close()

@@ -13,7 +13,7 @@ from tests.plugin.user import CTRL, SHIFT, centre, color_at, inner_cells, loop, 
 
 
 def tables(user):
-    analysis = user.session.analysis
+    analysis = user.state.analysis
     return [analysis.cells, analysis.clones, analysis.bleedthrough, analysis.comparison]
 
 
@@ -23,17 +23,17 @@ def assert_same(first, second):
 
 
 def manual(user):
-    return {label: mark.genotype for (_, label), mark in user.session.disc.marked.items()}
+    return {label: mark.genotype for (_, label), mark in user.state.disc.marked.items()}
 
 
 def assert_layers_are_true(user):
     """What was patched bit by bit equals what is drawn from scratch."""
     user.wait()
-    layers, genotypes = user.viewer.layers, user.bench.views.genotypes
-    np.testing.assert_array_equal(layers["Nuclei"].data, user.session.disc.labels.read().squeeze())
+    layers, genotypes = user.viewer.layers, user.controller.layers.genotypes
+    np.testing.assert_array_equal(layers["Nuclei"].data, user.state.disc.labels.read().squeeze())
     patched = layers["Genotypes"].data.copy()
     genotypes.outlines = None
-    user.session.changed.emit()
+    user.state.changed.emit()
     user.wait()
     np.testing.assert_array_equal(patched, layers["Genotypes"].data)
 
@@ -48,7 +48,7 @@ def test_a_session_of_edits_is_undone_redone_and_reopened(user, image, simulated
         user.choose(user.tab("Segment").source, "Layer: Cellpose")
     user.analyse(marker="RFP", reporter="GFP")
     if awkward:
-        assert user.session.results.cells["label"].min() > 70_000
+        assert user.state.results.cells["label"].min() > 70_000
         for name in ("DAPI", "GFP", "RFP"):
             layers[name].scale, layers[name].translate = (0.7, 0.5), (40, -25)
         user.viewer.dims.transpose()
@@ -73,12 +73,12 @@ def test_a_session_of_edits_is_undone_redone_and_reopened(user, image, simulated
     user.press(user.tab("Segment").split_tool)
     y, x = centre(cells[10])
     user.drag([(y - 11, x), (y, x), (y + 11, x)])
-    assert len(user.session.results.cells) == len(before[0]) + 1
+    assert len(user.state.results.cells) == len(before[0]) + 1
     region = user.tab("Region")
     user.press(region.draw_furrow)
     user.click_along([(10, 70), (140, 60), (280, 75)])
     user.click((150, 20))
-    furrow = user.session.disc.selection.furrow
+    furrow = user.state.disc.selection.furrow
     np.testing.assert_allclose(furrow.curve, [(10, 70), (140, 60), (280, 75)], atol=1.5)
     assert furrow.distance(np.array([[150.0, 200.0]]))[0] == pytest.approx(-139, abs=4)
     user.press(region.include)
@@ -86,8 +86,8 @@ def test_a_session_of_edits_is_undone_redone_and_reopened(user, image, simulated
     user.choose(region.shape, "Rectangle")
     user.press(region.exclude)
     user.drag([(120, 120), (140, 150), (160, 170)])
-    assert [each.mode for each in user.session.disc.selection.regions] == ["include", "exclude"]
-    table = user.session.results.cells
+    assert [each.mode for each in user.state.disc.selection.regions] == ["include", "exclude"]
+    table = user.state.results.cells
     in_box = table["y"].between(122, 158) & table["x"].between(122, 168)
     assert in_box.any()
     assert not table["in_region"][in_box].any()
@@ -108,7 +108,7 @@ def test_a_session_of_edits_is_undone_redone_and_reopened(user, image, simulated
     assert_same(tables(user), after)
     assert (layers["Regions"].nshapes, layers["Furrow"].nshapes) == (2, 2)
 
-    folder = user.session.study.folder
+    folder = user.state.study.folder
     user.close_dock()
     layers.clear()
     (folder / "cache.sqlite").unlink()
@@ -120,25 +120,25 @@ def test_a_session_of_edits_is_undone_redone_and_reopened(user, image, simulated
 
 
 def test_many_nuclei_by_lasso_brush_clone_and_plot(analysed):
-    user, session = analysed, analysed.session
-    cells, panel = session.results.cells, user.tab("Curate")
+    user, state = analysed, analysed.state
+    cells, panel = state.results.cells, user.tab("Curate")
     distance = np.hypot(cells["y"] - 140, cells["x"] - 140)
     camera = user.viewer.scene.camera.center
     user.drag(loop((140, 140), 50, 16), SHIFT)
-    chosen = {label for _, label in session.selection}
+    chosen = {label for _, label in state.selection}
     assert set(cells["label"][distance < 46]) <= chosen <= set(cells["label"][distance < 52])
     assert user.viewer.scene.camera.center == camera
     assert len(panel.plots.canvas.rings) == len(chosen)
     user.key("2")
     assert manual(user) == dict.fromkeys(chosen, 2)
     user.key("X")
-    assert session.results.cells["excluded"].sum() == len(chosen)
+    assert state.results.cells["excluded"].sum() == len(chosen)
     user.key("U")
-    assert not session.disc.marked
+    assert not state.disc.marked
 
     user.press(panel.brush)
     user.drag([(100, 20), (100, 260)])
-    brushed = cells[cells["label"].isin([label for _, label in session.selection])]
+    brushed = cells[cells["label"].isin([label for _, label in state.selection])]
     assert len(brushed) > 10
     assert (brushed["y"] - 100).abs().max() < 18
     user.key("Esc")
@@ -147,47 +147,47 @@ def test_many_nuclei_by_lasso_brush_clone_and_plot(analysed):
     user.click(centre(first))
     user.click(centre(second), CTRL)
     user.key("W")
-    assert {label for _, label in session.selection} == set(
+    assert {label for _, label in state.selection} == set(
         cells["label"][cells["clone"].isin([first["clone"], second["clone"]])]
     )
 
     canvas, limit = panel.plots.canvas, cells["RFP"].quantile(0.3)
     corners = [(0, -500), (limit, -500), (limit, 9000), (0, 9000)]
     user.trace([QPointF(*place) for place in canvas.to_screen(np.array(corners))], on=canvas)
-    assert {label for _, label in session.selection} == set(cells["label"][cells["RFP"] < limit])
+    assert {label for _, label in state.selection} == set(cells["label"][cells["RFP"] < limit])
     assert_layers_are_true(user)
 
 
 def test_review_by_keyboard_with_agreement_and_refit(analysed):
-    user, session = analysed, analysed.session
+    user, state = analysed, analysed.state
     panel, doubtful = (
         user.tab("Curate"),
-        session.results.cells.sort_values("confidence", kind="stable").to_dict("records"),
+        state.results.cells.sort_values("confidence", kind="stable").to_dict("records"),
     )
     user.key("N")
     wrong = (doubtful[1]["genotype"] + 1) % 3
     for cell, key in zip(doubtful, ["Y", str(wrong), "X", "N"], strict=False):
-        assert session.selection == {(0, cell["label"])}
+        assert state.selection == {(0, cell["label"])}
         middle = user.place(centre(cell))
         assert (middle.x(), middle.y()) == pytest.approx(
             (user.canvas.width() / 2, user.canvas.height() / 2), abs=2
         )
         user.key(key)
     user.key("Shift+N")
-    assert session.selection == {(0, doubtful[3]["label"])}
+    assert state.selection == {(0, doubtful[3]["label"])}
     assert f"({doubtful[3]['confidence']:.0%} sure)" in texts(user)
     user.key("Esc")
     assert "Agreement: 50% of 2" in texts(user)
     user.press(panel.disagreements)
     assert [color_at(user, centre(cell))[3] for cell in doubtful[:4]] == [0, 1, 0, 0]
     user.press(panel.refit)
-    assert session.results.cells.set_index("label")["genotype_auto"][doubtful[1]["label"]] == wrong
+    assert state.results.cells.set_index("label")["genotype_auto"][doubtful[1]["label"]] == wrong
     assert "Agreement" not in texts(user)
 
 
 def test_blind_mode_gives_nothing_away(analysed):
-    user, session = analysed, analysed.session
-    panel, cells = user.tab("Curate"), session.results.cells
+    user, state = analysed, analysed.state
+    panel, cells = user.tab("Curate"), state.results.cells
     user.press(panel.blind)
     assert "GFP" not in user.viewer.layers
     assert len({color_at(user, centre(cell)) for cell in inner_cells(user, 40)}) == 1
@@ -195,14 +195,14 @@ def test_blind_mode_gives_nothing_away(analysed):
     seen = []
     for _ in range(25):
         user.key("N", wait=False)
-        seen += [label for _, label in session.selection]
+        seen += [label for _, label in state.selection]
     assert 0.3 < cells.set_index("label")["confidence"].rank(pct=True)[seen].mean() < 0.7
     for key in "YW":
         user.key(key)
-    assert not session.disc.marked
-    assert len(session.selection) == 1
+    assert not state.disc.marked
+    assert len(state.selection) == 1
     user.key("1")
-    user.hover(centre(cells.set_index("label").loc[next(iter(session.selection))[1]]))
+    user.hover(centre(cells.set_index("label").loc[next(iter(state.selection))[1]]))
     for title in user.dock.tabs:
         user.tab(title)
         said = texts(user).replace("\nGFP\n", "") if title == "Channels" else texts(user)
@@ -224,11 +224,11 @@ def test_blind_mode_gives_nothing_away(analysed):
 
 
 def test_mending_nuclei(analysed, monkeypatch):
-    user, session = analysed, analysed.session
-    panel, count, cells = user.tab("Segment"), len(session.results.cells), inner_cells(user, 4)
+    user, state = analysed, analysed.state
+    panel, count, cells = user.tab("Segment"), len(state.results.cells), inner_cells(user, 4)
 
     def area(label):
-        return session.results.cells.set_index("label")["area"].get(label)
+        return state.results.cells.set_index("label")["area"].get(label)
 
     user.click(centre(cells[0]))
     user.key("Del")
@@ -236,7 +236,7 @@ def test_mending_nuclei(analysed, monkeypatch):
     user.press(panel.add_tool)
     user.click(centre(cells[0]))
     user.key("Esc")
-    assert len(session.results.cells) == count
+    assert len(state.results.cells) == count
     user.click(centre(cells[1]))
     user.click(centre(cells[2]), CTRL)
     user.key("J")
@@ -258,18 +258,18 @@ def test_mending_nuclei(analysed, monkeypatch):
     def fail(*_, **__):
         raise StudyError("The disk is full.")
 
-    monkeypatch.setattr(session.study.history.store, "commit", fail)
+    monkeypatch.setattr(state.study.history.store, "commit", fail)
     user.click((y, x))
     assert user.errors.pop() == "The disk is full."
     assert_layers_are_true(user)
 
 
 def test_preview_then_segment_again_keeps_labels_by_position(analysed):
-    user, session = analysed, analysed.session
+    user, state = analysed, analysed.state
     cell = inner_cells(user, 2)[1]
     user.click(centre(cell))
     user.key("0")
-    panel, revision = user.tab("Segment"), session.study.revision
+    panel, revision = user.tab("Segment"), state.study.revision
     user.press(panel.settings.toggle)
     user.type(panel.form.widgets["diameter"].native, "1")
     assert "diameter cannot be" in texts(user)
@@ -279,18 +279,18 @@ def test_preview_then_segment_again_keeps_labels_by_position(analysed):
     y, x = np.nonzero(user.viewer.layers["Preview"].data)
     assert 70 < np.ptp(x) < 130
     assert (y.mean(), x.mean()) == pytest.approx((144, 144), abs=15)
-    assert session.study.revision == revision
+    assert state.study.revision == revision
     user.press(panel.again)
-    assert session.study.recipe.segmentation.diameter == 17.5
+    assert state.study.recipe.segmentation.diameter == 17.5
     assert "Preview" not in user.viewer.layers
-    (kept,) = session.results.cells.dropna(subset="genotype_manual").to_dict("records")
+    (kept,) = state.results.cells.dropna(subset="genotype_manual").to_dict("records")
     assert centre(kept) == pytest.approx(centre(cell), abs=3)
 
 
 def test_regions_planes_and_the_band(user, real_disc, answer, tmp_path):
     user.drop(real_disc)
     user.analyse(nuclear="C1", marker="C3", reporter="C2")
-    session, panel = user.session, user.tab("Region")
+    state, panel = user.state, user.tab("Region")
     user.choose(panel.shape, "Polygon")
     user.press(panel.include)
     user.click_along([(50, 50), (50, 400), (400, 400), (400, 50)])
@@ -298,46 +298,44 @@ def test_regions_planes_and_the_band(user, real_disc, answer, tmp_path):
     user.click((200, 200))
     user.hover((400, 50))
     user.drag([(400, 50), (380, 90), (350, 120)])
-    (region,) = session.disc.selection.regions
+    (region,) = state.disc.selection.regions
     np.testing.assert_allclose(region.outlines[0], [(50, 50), (50, 400), (400, 400), (350, 120)], atol=2)
     user.key("Ctrl+C")
     user.key("Ctrl+V")
-    assert [each.name for each in session.disc.selection.regions] == ["region 1", "region 2"]
+    assert [each.name for each in state.disc.selection.regions] == ["region 1", "region 2"]
     user.key("Del")
-    assert session.disc.selection.regions == (region,)
+    assert state.disc.selection.regions == (region,)
 
     panel.list.item(0, 0).setText("<b>pouch")
     user.wait()
     panel.list.item(0, 2).setCheckState(panel.list.item(0, 2).checkState().Checked)
     user.wait()
-    assert session.disc.selection.regions == (region.replace(name="<b>pouch", plane=(1, 0)),)
-    assert set(session.results.cells.query("in_region")["t"]) == {1}
+    assert state.disc.selection.regions == (region.replace(name="<b>pouch", plane=(1, 0)),)
+    assert set(state.results.cells.query("in_region")["t"]) == {1}
     user.viewer.dims.set_current_step(0, 2)
     user.wait()
     assert user.viewer.layers["Regions"].nshapes == 0
     assert user.viewer.layers["Genotypes"].data[2].any()
     user.press(panel.remove)
     user.press(panel.plane)
-    assert set(session.results.cells.query("in_region")["t"]) == {0, 1}
+    assert set(state.results.cells.query("in_region")["t"]) == {0, 1}
 
     user.press(panel.draw_furrow)
     user.click_along([(20, 100), (430, 100)])
     user.key("Esc")
     user.type(panel.band[0], "50")
     user.type(panel.band[1], "200")
-    assert session.results.cells.query("in_region")["x"].between(148, 302).all()
+    assert state.results.cells.query("in_region")["x"].between(148, 302).all()
     user.press(panel.clear)
     answer(tmp_path / "RoiSet.zip")
     write_regions(tmp_path / "RoiSet.zip", [region])
     user.press(panel.load)
-    assert session.disc.selection.regions[0].geometry().area == pytest.approx(
-        region.geometry().area, rel=0.01
-    )
+    assert state.disc.selection.regions[0].geometry().area == pytest.approx(region.geometry().area, rel=0.01)
 
 
 def test_a_first_guess_at_the_furrow(analysed, simulated):
     analysed.press(analysed.tab("Region").guess)
-    cells = analysed.session.results.cells
+    cells = analysed.state.results.cells
     truth = simulated.furrow.distance(cells[["y", "x"]].to_numpy())
     assert np.corrcoef(cells["age"], truth)[0, 1] > 0.95
     assert analysed.viewer.layers["Furrow"].nshapes == 2
@@ -347,11 +345,11 @@ def test_a_first_guess_at_the_furrow(analysed, simulated):
 def test_an_upset_while_a_worker_runs_loses_nothing(analysed, image, tmp_path, monkeypatch, upset):
     from napari_flyqma import clones
 
-    user, session = analysed, analysed.session
+    user, state = analysed, analysed.state
     (tmp_path / "second.ome.tif").write_bytes(image.read_bytes())
-    session.study.add(tmp_path / "second.ome.tif")
+    state.study.add(tmp_path / "second.ome.tif")
     user.wait()
-    folder, cell = session.study.folder, inner_cells(user, 2)[1]
+    folder, cell = state.study.folder, inner_cells(user, 2)[1]
     region = user.tab("Region")
     user.press(region.include)
     user.drag(loop((144, 144), 120))
@@ -385,7 +383,7 @@ def test_an_upset_while_a_worker_runs_loses_nothing(analysed, image, tmp_path, m
     user.viewer.screenshot(flash=False)
 
     if upset == "switch discs":
-        assert session.results is None
+        assert state.results is None
         assert "Genotypes" not in user.viewer.layers
         user.key("PgUp")
     elif upset == "close the dock":

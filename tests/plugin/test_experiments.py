@@ -20,40 +20,40 @@ def test_marcm_guts_with_masks_conditions_and_a_gate(user, data, tmp_path):
     )
     user.dock.open([folder])
     user.wait()
-    session, channels = user.session, user.tab("Channels")
-    assert len(session.now.discs) == 4
-    _, marker, reporter, gate = session.channels
+    state, channels = user.state, user.tab("Channels")
+    assert len(state.snapshot.discs) == 4
+    _, marker, reporter, gate = state.channels
     user.choose(channels.scheme, "Marked or not")
     user.choose(channels.tissue, "Wing disc")
     user.set_roles(marker=marker, reporter=reporter)
     discs = user.tab("Discs")
-    for line, name in enumerate(session.now.discs):
+    for line, name in enumerate(state.snapshot.discs):
         discs.list.item(line, 1).setText(name.partition("_")[0])
         user.wait()
     user.press(user.dock.header.analyse_all)
-    assert set(session.states.values()) == {"analysed"}
-    assert (session.study.folder / "report.html").exists()
-    coverage = session.analysis.coverage.query("genotype == 1").groupby("condition")["coverage"].mean()
+    assert set(state.states.values()) == {"analysed"}
+    assert (state.study.folder / "report.html").exists()
+    coverage = state.analysis.coverage.query("genotype == 1").groupby("condition")["coverage"].mean()
     assert coverage["mutant"] < coverage["control"]
     clones = user.tab("Clones")
     assert f"{coverage['mutant']:.1%}" in texts(user) or f"{coverage['mutant']:.0%}" in texts(user)
     user.press(clones.listed.toggle)
     user.trace([QPointF(20, 10)], on=clones.list.viewport())
-    assert len(session.selection) == session.results.cells["clone"].value_counts().max()
+    assert len(state.selection) == state.results.cells["clone"].value_counts().max()
 
     compare = user.tab("Compare")
-    compared = session.analysis.compared.filters["compared"].sum()
+    compared = state.analysis.compared.filters["compared"].sum()
     user.press(compare.settings.toggle)
     compare.form.widgets["gate"].value = gate
     user.wait()
     assert compare.plots.choice.currentText() == "Cell type gate"
-    level = session.results.cells[gate].quantile(0.9)
+    level = state.results.cells[gate].quantile(0.9)
     user.trace(
         [QPointF(*compare.plots.canvas.to_screen(np.array([[level, 2.0]]))[0])], on=compare.plots.canvas
     )
     user.wait()
-    assert session.recipe.comparison.gate_threshold == pytest.approx(level, rel=0.01)
-    assert session.analysis.compared.filters["compared"].sum() < compared / 2
+    assert state.recipe.comparison.gate_threshold == pytest.approx(level, rel=0.01)
+    assert state.analysis.compared.filters["compared"].sum() < compared / 2
     compare.form.widgets["yes_no"].value = [reporter]
     user.wait()
     user.choose(compare.plots.choice, "Positive cells")
@@ -64,44 +64,44 @@ def test_marcm_guts_with_masks_conditions_and_a_gate(user, data, tmp_path):
     layers = list(user.viewer.layers)
     user.key("PgDown")
     assert list(user.viewer.layers) == layers
-    np.testing.assert_array_equal(layers[0].data, session.disc.stack.data[0, 0, 0])
-    np.testing.assert_array_equal(user.viewer.layers["Nuclei"].data, session.disc.labels.read().squeeze())
+    np.testing.assert_array_equal(layers[0].data, state.disc.stack.data[0, 0, 0])
+    np.testing.assert_array_equal(user.viewer.layers["Nuclei"].data, state.disc.labels.read().squeeze())
 
 
 def test_open_images_join_a_study_and_undo_turns_to_its_disc(user, image, tmp_path, answer):
     user.viewer.open([shutil.copy(image, tmp_path / "b.ome.tif"), image], plugin="napari-flyqma")
     user.wait()
     user.analyse(marker="RFP", reporter="GFP")
-    session, discs = user.session, user.tab("Discs")
+    state, discs = user.state, user.tab("Discs")
     user.press(discs.add_open)
     assert not discs.add_open.isVisible()
     (tmp_path / "cut.tif").write_bytes(b"II*")
     answer([tmp_path / "cut.tif", shutil.copy(image, tmp_path / "c.ome.tif")])
     user.press(discs.add_files)
     assert "cut.tif" in user.errors.pop()
-    assert list(session.states.values()) == ["analysed", "new", "new"]
+    assert list(state.states.values()) == ["analysed", "new", "new"]
     user.click(centre(inner_cells(user, 1)[0]))
     user.key("1")
     user.press(user.dock.header.next)
     user.press(user.dock.header.analyse)
-    assert session.analysis.comparison["discs"].max() == 2
+    assert state.analysis.comparison["discs"].max() == 2
     assert len([layer for layer in user.viewer.layers if layer.visible]) == 4
     user.press(user.dock.header.undo)
-    assert (session.disc.name, session.disc.marked) == ("disc", {})
+    assert (state.disc.name, state.disc.marked) == ("disc", {})
 
 
 def test_two_classes_a_saved_model_and_a_control(analysed, answer, tmp_path):
-    user, session = analysed, analysed.session
-    panel, before = user.tab("Annotate"), session.results.cells["genotype"]
+    user, state = analysed, analysed.state
+    panel, before = user.tab("Annotate"), state.results.cells["genotype"]
     user.press(panel.model.toggle)
     answer(tmp_path / "model.json")
     user.press(panel.save_model)
     user.choose(panel.present, "Only +/− and +/+")
-    assert set(session.results.cells["genotype"]) == {1, 2}
+    assert set(state.results.cells["genotype"]) == {1, 2}
     user.choose(panel.present, "Find out")
     user.press(panel.apply_model)
     assert "A saved model is in use" in texts(user)
-    assert (session.results.cells["genotype"] == before).mean() > 0.97
+    assert (state.results.cells["genotype"] == before).mean() > 0.97
 
     control = render_disc(DiscSettings(size=160, bleedthrough=0.4, recombination_start=2)).stack
     control.data[:, 1] = 0.4 * control.data[:, 2] + np.random.default_rng(0).poisson(
@@ -111,11 +111,11 @@ def test_two_classes_a_saved_model_and_a_control(analysed, answer, tmp_path):
     answer(tmp_path / "control.ome.tif")
     user.press(user.tab("Correct").control)
     assert "from the single-stain control" in texts(user)
-    assert session.results.coefficients["coefficient"].item() == pytest.approx(0.4, abs=0.03)
+    assert state.results.coefficients["coefficient"].item() == pytest.approx(0.4, abs=0.03)
 
 
 def test_exports(analysed, answer, tmp_path):
-    user, folder = analysed, analysed.session.study.folder
+    user, folder = analysed, analysed.state.study.folder
     answer(tmp_path / "plot.svg")
     user.press(user.tab("Compare").plots.save_button)
     assert "+/+</text>" in (tmp_path / "plot.svg").read_text("utf-8")
@@ -137,7 +137,7 @@ def test_simulate_and_benchmark(user):
     user.click(centre(inner_cells(user, 1)[0]))
     user.key("7")
     assert len(user.dock.legend.buttons) == 8
-    assert user.session.results.cells["genotype_manual"].max() == 7
+    assert user.state.results.cells["genotype_manual"].max() == 7
 
     panel = user.tab("Benchmark")
     user.press(panel.settings.toggle)
@@ -159,7 +159,7 @@ def test_simulate_and_benchmark(user):
 
 
 def test_a_missing_image_is_found_again_and_a_second_writer_refused(analysed, image, answer, tmp_path):
-    user, folder = analysed, analysed.session.study.folder
+    user, folder = analysed, analysed.state.study.folder
     user.close_dock()
     user.viewer.layers.clear()
     answer(image.rename(tmp_path / "moved.ome.tif"))

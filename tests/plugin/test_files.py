@@ -80,10 +80,13 @@ def test_opening_a_stack_reads_only_the_plane_shown(user, tmp_path, monkeypatch)
 def test_a_file_with_several_series(user, data, tmp_path):
     pytest.importorskip("pylibCZIrw")
     user.drop(shutil.copy(data / "formats/czi/two_scenes_tzc.czi", tmp_path))
-    first, second = user.bench.images.groups
-    assert user.session.image is first.image
-    user.choose(user.dock.header.discs, second.image.name)
-    assert [layer for layer in user.viewer.layers if layer.visible] == second.layers
+    first, second = user.controller.images.others()
+    assert user.state.image is first
+    user.choose(user.dock.header.discs, second.name)
+    assert [(layer.name, layer.visible) for layer in user.viewer.layers] == [
+        (name, True) for name in second.channels
+    ]
+    np.testing.assert_array_equal(user.viewer.layers[0].data, second.stack.data[:, 0].squeeze())
 
 
 @pytest.mark.parametrize("sample", ["twin_spots", "stack_3d"])
@@ -91,12 +94,12 @@ def test_a_sample_is_one_click_from_its_result(user, sample):
     user.viewer.open_sample("napari-flyqma", sample)
     user.wait()
     user.press(user.dock.header.analyse)
-    session = user.session
-    assert session.analysis.comparison["fold_change"].max() > 1.2
-    assert all(name in texts(user) for name in session.scheme.names)
+    state = user.state
+    assert state.analysis.comparison["fold_change"].max() > 1.2
+    assert all(name in texts(user) for name in state.scheme.names)
     if sample == "stack_3d":
         user.key("N")
-        (label,) = (label for _, label in session.selection)
+        (label,) = (label for _, label in state.selection)
         user.key("1")
         nucleus = user.viewer.layers["Nuclei"].data == label
         assert nucleus.any(axis=(1, 2)).sum() > 1
@@ -106,7 +109,7 @@ def test_a_sample_is_one_click_from_its_result(user, sample):
         assert (overlay.colormap.map(overlay.data[nucleus])[:, 3] == 1).all()
         user.viewer.dims.ndisplay = 2
         user.key("Esc")
-        session.select([(0, label)])
+        state.select([(0, label)])
         user.key("Del")
         assert not (user.viewer.layers["Nuclei"].data == label).any()
 
@@ -117,15 +120,15 @@ def test_a_table_with_no_image(user, simulated, tmp_path):
     user.drop(tmp_path / "cells.csv")
     assert len(user.viewer.layers["cells"].data) == len(table)
     user.analyse(marker="marker", reporter="reporter")
-    cells = user.session.results.cells
+    cells = user.state.results.cells
     assert (cells["genotype"] == simulated.cells["genotype"]).mean() > 0.95
     user.click(centre(cells.iloc[100]))
     user.key("2")
-    assert list(user.session.disc.marked) == [(0, 101)]
-    assert color_at(user, user.session.outlines.grid.voxels(cells)[100, 2:])[3] == 1
+    assert list(user.state.disc.marked) == [(0, 101)]
+    assert color_at(user, user.state.outlines.grid.voxels(cells)[100, 2:])[3] == 1
     user.press(user.tab("Region").include)
     user.drag(loop((-16, 514), 10, 16))
-    distance, inside = np.hypot(cells["y"] + 16, cells["x"] - 514), user.session.results.cells["in_region"]
+    distance, inside = np.hypot(cells["y"] + 16, cells["x"] - 514), user.state.results.cells["in_region"]
     assert inside[distance < 9].all()
     assert not inside[distance > 10.5].any()
     for title in user.dock.tabs:
@@ -162,14 +165,14 @@ def test_added_and_tracked_tables_whose_positions_are_in_doubt(user, simulated, 
     for accept, discs in ((False, 1), (True, 3)):  # one answer does for both tables
         choose_dots(accept)
         user.press(user.tab("Discs").add_files)
-        assert len(user.session.now.discs) == discs
-    np.testing.assert_allclose(user.session.study.disc("2").measured["x"], cells["x"][2:] + 9)
+        assert len(user.state.snapshot.discs) == discs
+    np.testing.assert_allclose(user.state.study.disc("2").measured["x"], cells["x"][2:] + 9)
 
     movie = pd.concat([cells[["x", "y"]][:30].assign(t=t) for t in range(3)])
     answer(write_doubtful(movie, tmp_path / "movie.csv"))
     choose_dots()
     user.press(user.tab("Track").open)
-    np.testing.assert_allclose(user.session.study.detections["x"], movie["x"] + 9)
+    np.testing.assert_allclose(user.state.study.detections["x"], movie["x"] + 9)
 
 
 def test_a_table_whose_positions_are_in_doubt(user, simulated, tmp_path):
@@ -178,10 +181,10 @@ def test_a_table_whose_positions_are_in_doubt(user, simulated, tmp_path):
     choose_dots()
     user.drop(path)
     user.analyse(marker="marker")
-    np.testing.assert_allclose(user.session.results.cells["x"], cells["x"] + 9)
-    user.session.show_image(None)
+    np.testing.assert_allclose(user.state.results.cells["x"], cells["x"] + 9)
+    user.state.show_image(None)
     user.drop(path)  # its study is found, and nothing is asked
-    assert len(user.session.results.cells) == len(cells)
+    assert len(user.state.results.cells) == len(cells)
 
 
 def test_a_mask_that_is_opened_with_its_image_gives_the_nuclei(user, image, tmp_path):
@@ -191,7 +194,7 @@ def test_a_mask_that_is_opened_with_its_image_gives_the_nuclei(user, image, tmp_
     tifffile.imwrite(tmp_path / "disc_mask.tif", mask)
     user.dock.open([image, tmp_path / "disc_mask.tif"])
     user.wait()
-    np.testing.assert_array_equal(user.session.mask, mask)
+    np.testing.assert_array_equal(user.state.mask, mask)
     assert "come from its mask" in texts(user)
 
 
@@ -219,9 +222,9 @@ def test_the_menu_and_the_command_share_one_dock(user):
 
 def test_saved_work(user, data, tmp_path):
     user.drop(shutil.copy(data / "eye-disc/saved-by-flyqma-0.4.zip", tmp_path))
-    assert len(user.session.results.cells) == 426
+    assert len(user.state.results.cells) == 426
     user.drop(shutil.copytree(data / "labelled-layer/disc.silhouette", tmp_path / "disc.silhouette"))
-    assert len(user.session.disc.marked) == 416
+    assert len(user.state.disc.marked) == 416
     assert [layer.name for layer in user.viewer.layers if layer.visible and layer.name != "Regions"] == [
         "Genotypes"
     ]
@@ -231,7 +234,7 @@ def test_writers(analysed, tmp_path):
     user, layers = analysed, analysed.viewer.layers
     user.press(user.tab("Region").include)
     user.drag(loop((144, 100), 80))
-    cells = user.session.results.cells
+    cells = user.state.results.cells
     for name, file in (
         ("Nuclei", "n.ome.tif"),
         ("Genotypes", "g.ome.tif"),
@@ -241,7 +244,7 @@ def test_writers(analysed, tmp_path):
         assert layers[name].save(str(tmp_path / file), plugin="napari-flyqma") == [str(tmp_path / file)]
     nuclei, genotypes = (fq.read_image(tmp_path / f"{name}.ome.tif") for name in "ng")
     np.testing.assert_array_equal(nuclei.data.squeeze(), layers["Nuclei"].data)
-    assert genotypes.pixel_size == user.session.disc.record.pixel_size
+    assert genotypes.pixel_size == user.state.disc.record.pixel_size
     expected = (
         pd.Series(layers["Nuclei"].data.ravel()).map(cells.set_index("label")["genotype"] + 1).fillna(0)
     )

@@ -9,7 +9,7 @@ import tifffile
 from qtpy.QtCore import QEvent, QPointF
 from qtpy.QtWidgets import QApplication
 
-from napari_flyqma.plugin import computing
+from napari_flyqma.study.viewing import results
 from tests.plugin.user import LEFT, NO_BUTTON, centre, inner_cells, texts
 
 CURVE = [(40, 150), (140, 160), (250, 150)]
@@ -53,14 +53,14 @@ def draw_furrow(user):
 @pytest.fixture
 def let_go(user, image, monkeypatch):
     """Leave the user in Region while an analysis waits for this function to be called."""
-    go, compute = threading.Event(), computing.compute
-    monkeypatch.setattr(computing, "compute", lambda *args, **keys: go.wait(60) and compute(*args, **keys))
+    go, snapshot = threading.Event(), results.snapshot
+    monkeypatch.setattr(results, "snapshot", lambda *args: go.wait(60) and snapshot(*args))
     user.drop(image)
     user.set_roles(marker="RFP", reporter="GFP")
     user.press(user.dock.header.analyse, wait=False)
-    user.wait(lambda: user.session.disc)
+    user.wait(lambda: user.state.disc)
     user.press(user.dock.tabs["Region"], wait=False)
-    user.wait(lambda: user.dock.panel("Region").isVisible() and user.session.turns.is_idle)
+    user.wait(lambda: user.dock.panel("Region").isVisible())
     yield go.set
     go.set()
 
@@ -68,24 +68,23 @@ def let_go(user, image, monkeypatch):
 def test_a_furrow_and_its_side_are_kept_if_drawn_before_there_are_nuclei(user, let_go):
     draw_furrow(user)
     click(user, LEFT_OF_IT)
-    assert not user.session.outlines
+    assert not user.state.outlines
     let_go()
     user.wait()
-    furrow = user.session.disc.selection.furrow
+    furrow = user.state.disc.selection.furrow
     np.testing.assert_allclose([*furrow.curve, furrow.posterior], [*CURVE, LEFT_OF_IT], atol=2)
-    assert user.session.results
+    assert user.state.results
 
 
 def test_the_nuclei_do_not_cut_short_a_furrow_that_is_being_drawn(user, let_go):
     user.press(user.dock.panel("Region").draw_furrow, wait=False)
-    user.wait(lambda: user.session.turns.is_idle)
     click(user, CURVE[0])
     extend_line(user, CURVE[1])
     let_go()
     user.wait()
     end_line(user, CURVE[-1])
     user.wait()
-    np.testing.assert_allclose(user.session.disc.selection.furrow.curve, CURVE, atol=2)
+    np.testing.assert_allclose(user.state.disc.selection.furrow.curve, CURVE, atol=2)
 
 
 def test_a_furrow_stays_with_its_disc_when_the_next_is_shown_at_once(analysed, image, simulated, tmp_path):
@@ -95,12 +94,12 @@ def test_a_furrow_stays_with_its_disc_when_the_next_is_shown_at_once(analysed, i
     user.tab("Discs").add_paths([other])
     user.wait()
     user.tab("Region")
-    first = user.session.disc.name
+    first = user.state.disc.name
     draw_furrow(user)
     user.key("PgDown")
-    assert user.session.disc.name != first
-    assert user.session.disc.selection.furrow is None
-    np.testing.assert_allclose(user.session.study.disc(first).selection.furrow.curve, CURVE, atol=2)
+    assert user.state.disc.name != first
+    assert user.state.disc.selection.furrow is None
+    np.testing.assert_allclose(user.state.study.disc(first).selection.furrow.curve, CURVE, atol=2)
 
 
 def test_paint_gets_a_stroke_that_begins_at_once_and_escape_puts_it_away(analysed):
@@ -109,7 +108,7 @@ def test_paint_gets_a_stroke_that_begins_at_once_and_escape_puts_it_away(analyse
     user.click(centre(cell))
     user.press(panel.paint, wait=False)
     user.click(centre(other))
-    assert user.session.disc.labels.read()[0, 0, round(other["y"]), round(other["x"])] == cell["label"]
+    assert user.state.disc.labels.read()[0, 0, round(other["y"]), round(other["x"])] == cell["label"]
     user.hover((-20, -20))
     assert "Click a nucleus" not in texts(user)
     user.key("Escape")
@@ -131,10 +130,10 @@ def test_another_frame_gets_neither_the_brushs_label_nor_the_readout(user, simul
     user.click(centre(cell))
     user.press(panel.paint)
     assert user.viewer.layers["Nuclei"].selected_label == cell["label"]
-    assert user.bench.views.mouse.cell
+    assert user.controller.layers.mouse.cell
     user.viewer.dims.set_current_step(0, 1)
-    assert user.viewer.layers["Nuclei"].selected_label not in user.session.outlines.array
-    assert user.bench.views.mouse.cell is None
+    assert user.viewer.layers["Nuclei"].selected_label not in user.state.outlines.array
+    assert user.controller.layers.mouse.cell is None
 
 
 def test_the_readout_lets_go_of_a_deleted_nucleus(analysed):

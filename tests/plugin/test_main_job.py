@@ -33,7 +33,7 @@ def test_the_buttons_give_the_commands_numbers(user, real_disc, tmp_path):
     assert user.dock.current == "Compare"
     user.press(user.tab("Region").include)
     user.drag(loop((250, 200), 190, 16))
-    regions = user.session.disc.selection.regions
+    regions = user.state.disc.selection.regions
     assert regions[0].geometry().area == pytest.approx(np.pi * 190**2, rel=0.1)
     user.tab("Compare")
     shown = texts(user)
@@ -52,19 +52,19 @@ def test_the_buttons_give_the_commands_numbers(user, real_disc, tmp_path):
 
 def test_roles_are_remembered_and_a_dropped_image_finds_its_study(analysed, image, tmp_path):
     user = analysed
-    user.session.study.set_genotype([0], 2)
+    user.state.study.set_genotype([0], 2)
     user.drop(shutil.copy(image, tmp_path / "other.ome.tif"))
-    assert user.session.study is None
+    assert user.state.study is None
     assert "Genotypes" not in user.viewer.layers
-    assert dict(user.session.roles) == {"nuclear": "DAPI", "marker": ("RFP",), "reporter": ("GFP",)}
+    assert dict(user.state.roles) == {"nuclear": "DAPI", "marker": ("RFP",), "reporter": ("GFP",)}
     user.press(user.dock.header.analyse)
-    assert user.session.study.folder == tmp_path / "other.ome.tif.study"
-    assert str(user.session.study.folder) in texts(user)
-    assert user.session.analysis.comparison["fold_change"].max() == pytest.approx(2, rel=0.2)
+    assert user.state.study.folder == tmp_path / "other.ome.tif.study"
+    assert str(user.state.study.folder) in texts(user)
+    assert user.state.analysis.comparison["fold_change"].max() == pytest.approx(2, rel=0.2)
 
     for _ in range(2):
         user.drop(image)
-        assert user.session.results.cells["genotype_manual"].count() == 1
+        assert user.state.results.cells["genotype_manual"].count() == 1
         assert len([layer for layer in user.viewer.layers if layer.visible]) == 4
 
 
@@ -95,8 +95,8 @@ def test_the_clicks_from_a_like_file_to_its_comparison(analysed, image, tmp_path
         user.tab("Compare")
     assert clicks.count == most
     assert user.dock.current == "Compare"
-    assert user.session.results.cells["in_region"].all() != region
-    folds = user.session.analysis.comparison["fold_change"].dropna()
+    assert user.state.results.cells["in_region"].all() != region
+    folds = user.state.analysis.comparison["fold_change"].dropna()
     assert len(folds)
     assert all(f"×{ratio(fold)}" in texts(user) for fold in folds)
     assert user.dock.panel("Compare").plots.canvas.picture
@@ -121,18 +121,18 @@ def test_images_that_are_open_already(user, simulated, image, tmp_path, way):
         panel = user.tab("Channels")
         user.press(panel.axes_fold.toggle)
         user.type(panel.axes, "cyx")
-    nuclear, reporter, marker = user.session.channels
+    nuclear, reporter, marker = user.state.channels
     user.analyse(nuclear=nuclear, marker=marker, reporter=reporter)
-    assert len(user.session.results.cells) == pytest.approx(len(simulated.cells), rel=0.05)
-    copies = list(user.session.study.folder.glob("images/*.ome.tif"))
+    assert len(user.state.results.cells) == pytest.approx(len(simulated.cells), rel=0.05)
+    copies = list(user.state.study.folder.glob("images/*.ome.tif"))
     assert len(copies) == (way in ("a layer a channel", "one array"))
-    np.testing.assert_array_equal(user.session.disc.stack.data, simulated.stack.data)
-    for index, layer in user.bench.images.channels.items():
+    np.testing.assert_array_equal(user.state.disc.stack.data, simulated.stack.data)
+    for index, layer in user.controller.images.channels.items():
         np.testing.assert_array_equal(layer.data, pixels[index])
         np.testing.assert_array_equal(layer.scale, user.viewer.layers["Genotypes"].scale)
     assert len([layer for layer in user.viewer.layers if layer.visible]) == 4
     if way == "a layer a channel":
-        assert user.session.disc.record.pixel_size[2] == pytest.approx(0.2)
+        assert user.state.disc.record.pixel_size[2] == pytest.approx(0.2)
         assert len(user.viewer.layers) == 5
 
 
@@ -144,12 +144,12 @@ def test_axes_can_be_changed_before_and_after_the_analysis(user, real_disc):
     assert "TCYX" in user.errors.pop()
     user.type(panel.axes, "ZCYX")
     user.analyse(nuclear="C1", marker="C3", reporter="C2")
-    assert user.session.disc.record.shape == (1, 3, 450, 462)
+    assert user.state.disc.record.shape == (1, 3, 450, 462)
     user.type(user.tab("Channels").axes, "TCYX")
-    assert user.session.disc.record.shape == (3, 1, 450, 462)
+    assert user.state.disc.record.shape == (3, 1, 450, 462)
     assert [layer.name for layer in user.viewer.layers] == ["C1", "C2", "C3"]
     user.press(user.dock.header.undo)
-    assert user.session.results.cells["z"].max() > 0
+    assert user.state.results.cells["z"].max() > 0
 
 
 def test_every_plot_and_overlay_is_drawn_in_both_themes(analysed):
@@ -175,7 +175,7 @@ def test_every_plot_and_overlay_is_drawn_in_both_themes(analysed):
     assert not user.viewer.layers["Nuclei"].data[used].any()
     user.choose(user.tab("Annotate").overlay, "Neighbour graph")
     assert "Background pixels" not in user.viewer.layers
-    assert len(user.viewer.layers["Neighbour graph"].data) > 2 * len(user.session.results.cells)
+    assert len(user.viewer.layers["Neighbour graph"].data) > 2 * len(user.state.results.cells)
 
 
 def test_no_outdated_number_is_shown(analysed):
@@ -188,7 +188,7 @@ def test_no_outdated_number_is_shown(analysed):
             if any(mark in line for mark in ("×", "%", "nuclei,", ")"))
         }
         assert numbers
-        user.session.study.set_genotype([0], None if user.session.disc.marked else 0)
+        user.state.study.set_genotype([0], None if user.state.disc.marked else 0)
         assert not numbers & set(texts(user).splitlines())
         assert panel.plots.canvas.picture is None
         user.wait()
@@ -196,11 +196,11 @@ def test_no_outdated_number_is_shown(analysed):
 
 
 def test_an_edit_from_python_shows(analysed):
-    other = fq.Study.open(analysed.session.study.folder)
+    other = fq.Study.open(analysed.state.study.folder)
     other.set_genotype(other.cells.index, 1)
     other.history.release()
-    analysed.wait(lambda: analysed.session.results and analysed.session.disc.marked)
-    assert set(analysed.session.results.cells["genotype"]) == {1}
+    analysed.wait(lambda: analysed.state.results and analysed.state.disc.marked)
+    assert set(analysed.state.results.cells["genotype"]) == {1}
 
 
 def test_cancelling_stops_the_analysis(user, image):
@@ -208,9 +208,9 @@ def test_cancelling_stops_the_analysis(user, image):
     user.set_roles(marker="RFP", reporter="GFP")
     user.press(user.dock.header.analyse, wait=False)
     user.press(user.dock.header.cancel)
-    assert user.session.results is None
+    assert user.state.results is None
     user.press(user.dock.header.analyse)
-    assert user.session.analysis is not None
+    assert user.state.analysis is not None
 
 
 def test_the_empty_dock_imports_no_science():
@@ -232,10 +232,10 @@ def test_an_image_with_next_to_nothing_in_it(user, nuclei):
     user.viewer.add_image(pixels, name="<b>$x_$ & co")
     user.wait()
     user.analyse(nuclear="C1", marker="C2", reporter="C3")
-    assert len(user.session.results.cells) == nuclei
+    assert len(user.state.results.cells) == nuclei
     for key in ("N", "1", "W", "Y", "Esc", "K"):
         user.key(key)
-    assert bool(user.session.disc.marked) == bool(nuclei)
+    assert bool(user.state.disc.marked) == bool(nuclei)
     for title in user.dock.tabs:
         user.tab(title)
         assert "nan" not in texts(user).lower()
@@ -244,4 +244,4 @@ def test_an_image_with_next_to_nothing_in_it(user, nuclei):
         user.tab(title)
     assert "Genotypes" not in user.viewer.layers
     user.press(user.dock.header.undo)
-    assert len(user.session.results.cells) == nuclei
+    assert len(user.state.results.cells) == nuclei

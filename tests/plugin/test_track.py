@@ -27,7 +27,7 @@ def pick(user, *cells):
 
 
 def parents(user):
-    return pd.read_csv(user.session.study.folder / "detections.csv").set_index("id")["parent"]
+    return user.state.study.detections.set_index("id")["parent"]
 
 
 def test_a_movie_is_tracked_and_its_links_mended_by_mouse_and_keys(user, tmp_path):
@@ -37,7 +37,7 @@ def test_a_movie_is_tracked_and_its_links_mended_by_mouse_and_keys(user, tmp_pat
     user.set_roles(nuclear="H2B", marker="RFP")
     panel = user.tab("Track")
     user.press(panel.track)
-    study, layer = user.session.study, user.viewer.layers["Tracks"]
+    study, layer = user.state.study, user.viewer.layers["Tracks"]
     cells = study.detections
     assert fq.score(cells, movie.detections)["division_f1"] > 0.9
     assert len(layer.data) == (cells["track"] > 0).sum()
@@ -48,7 +48,7 @@ def test_a_movie_is_tracked_and_its_links_mended_by_mouse_and_keys(user, tmp_pat
     user.choose(panel.coloring, "By genotype")
     genotype = cells[cells["track"] > 0].sort_values(["track", "t"])["genotype"]
     colors = ["#{:02X}{:02X}{:02X}".format(*np.rint(255 * c[:3]).astype(int)) for c in layer.track_colors]
-    assert colors == [user.session.scheme.color(each) for each in genotype]
+    assert colors == [user.state.scheme.color(each) for each in genotype]
 
     mother = cells.loc[cells["parent"][cells["parent"].duplicated() & (cells["parent"] >= 0)].iloc[12]]
     first, second = (row for _, row in cells[cells["parent"] == mother["id"]].iterrows())
@@ -87,31 +87,28 @@ def test_a_study_of_detections_opens_at_its_tree_and_queue(user, tmp_path):
     user.drop(tmp_path / "study" / "study.flyqma")
     assert user.dock.current == "Track"
     panel = user.dock.panel("Track")
-    traced, canvas = panel.linker.traced, panel.plots.canvas
+    graph, canvas = user.state.track_graph, panel.plots.canvas
 
-    drawn = traced.tree_points(traced.trees([]))
+    drawn = graph.tree_points(graph.trees([]))
     row = drawn.index[len(drawn) // 2]
     user.trace([QPointF(*canvas.to_screen(drawn.loc[[row]].to_numpy())[0])], on=canvas)
     user.wait()
-    assert user.session.selection == {traced.cell(row)}
-    assert user.viewer.dims.current_step[0] == traced.cell(row)[0]
+    assert user.state.selection == {graph.cell(row)}
+    assert user.viewer.dims.current_step[0] == graph.cell(row)[0]
     assert len(canvas.rings) == 1
     shot(user, "table")
 
-    before = user.session.study.detections
+    before = user.state.study.detections
     worst = before["link_confidence"].idxmin()
     user.key("Q")
-    assert traced.cell(worst) in user.session.selection
+    assert graph.cell(worst) in user.state.selection
     shot(user, "queue")
     user.key("A")
-    after = user.session.study.detections
+    after = user.state.study.detections
     assert after["edited"][worst]
     assert after["parent"].equals(before["parent"])
-    assert worst not in panel.linker.traced.doubtful
-    assert (
-        traced.cell(traced.doubtful[~after["edited"].to_numpy()[traced.doubtful]][0])
-        in user.session.selection
-    )
+    assert worst not in user.state.track_graph.doubtful
+    assert graph.cell(graph.doubtful[~after["edited"].to_numpy()[graph.doubtful]][0]) in user.state.selection
 
 
 @pytest.mark.parametrize("how", ["drop", "open"])
@@ -123,7 +120,8 @@ def test_a_table_keeps_its_columns(user, tmp_path, answer, how):
     answer(tmp_path / "cells.csv")
     panel = user.tab("Track")
     user.press(panel.track if how == "drop" else panel.open)
-    written = pd.read_csv(user.session.study.folder / "detections.csv")
+    user.wait((user.state.study.folder / "detections.csv").exists)
+    written = pd.read_csv(user.state.study.folder / "detections.csv")
     pd.testing.assert_frame_equal(written[table.columns], table)
     assert "Tracks" in user.viewer.layers
 
@@ -135,7 +133,7 @@ def test_the_sample_movie_is_tracked_and_undo_takes_that_back(user, monkeypatch)
     user.viewer.open_sample("napari-flyqma", "movie")
     user.wait()
     user.press(user.tab("Track").track)
-    assert set(user.session.study.tracks["genotype"]) <= {0, 1, 2}
+    assert set(user.state.study.tracks["genotype"]) <= {0, 1, 2}
     assert "Tracks" in user.viewer.layers
     user.key("Ctrl+Z")
     assert "Tracks" not in user.viewer.layers
@@ -145,4 +143,4 @@ def test_a_still_image_is_refused(user, image):
     user.drop(image)
     user.press(user.tab("Track").track)
     assert "one time point" in str(user.errors.pop())
-    assert user.session.study is None
+    assert user.state.study is None

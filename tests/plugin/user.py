@@ -29,7 +29,7 @@ class User:
 
     def open_dock(self):
         self.dock = open_dock(self.viewer)
-        self.session, self.bench = self.dock.session, self.dock.bench
+        self.state, self.controller = self.dock.state, self.dock.controller
         self.wait()
 
     def close_dock(self):
@@ -42,10 +42,10 @@ class User:
         while quiet < (1 if until else 3):
             QApplication.processEvents()
             QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
-            quiet = quiet + 1 if (until() if until else self.bench.is_idle) else 0
+            quiet = quiet + 1 if (until() if until else self.controller.is_idle) else 0
             if time.monotonic() > end:
                 raise TimeoutError
-            time.sleep(0.01)
+            time.sleep(0.002)
 
     def drop(self, path, plugin="napari-flyqma"):
         self.viewer.open(path, plugin=plugin)
@@ -98,7 +98,7 @@ class User:
 
     def place(self, point):
         """Return where on the canvas a (y, x) of the cell table is."""
-        layer, grid = self.viewer.layers["Genotypes"], self.session.outlines.grid
+        layer, grid = self.viewer.layers["Genotypes"], self.state.outlines.grid
         data = layer.world_to_data(self.viewer.dims.point)
         data = [*data[:-2], *((np.array(point) - grid.origin[2:]) / grid.step[2:])]
         shown = np.array(layer.data_to_world(data))[
@@ -161,8 +161,8 @@ def centre(cell):
 
 def inner_cells(user, count, of=None):
     """Return round nuclei that lie far apart and away from the image's edge, as rows of the cell table."""
-    cells = user.session.results.cells if of is None else of
-    t, z = user.bench.views.plane()
+    cells = user.state.results.cells if of is None else of
+    t, z = user.controller.layers.plane()
     cells = cells[(cells["t"] == t) & (cells["z"].round() == z) & ~cells["at_edge"]]
     cells = cells[cells["area"] >= cells["area"].median()]
     return cells.iloc[:: len(cells) // count][:count].to_dict("records")

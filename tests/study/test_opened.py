@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.study.recipe import Recipe
-from napari_flyqma.study.viewing import curation, remembered
+from napari_flyqma.study.viewing import curation, opened
 from napari_flyqma.study.viewing.opened import open_arrays
 from napari_flyqma.study.viewing.starting import file_inputs, start_study
 
@@ -46,11 +46,11 @@ def test_only_the_same_pixels_find_the_same_study(tmp_path):
 
 def test_roles_are_recalled_only_for_the_same_channels(tmp_path):
     recipe = Recipe().with_options(marker="C2", scheme="binary", diameter=9)
-    remembered.remember(["C1", "C2"], recipe)
-    assert remembered.recall(["C1", "C2"]) == Recipe().with_options(marker="C2", scheme="binary")
-    assert remembered.recall(["C1", "C2", "C3"]) == Recipe()
+    opened.remember(["C1", "C2"], recipe)
+    assert opened.recall(["C1", "C2"]) == Recipe().with_options(marker="C2", scheme="binary")
+    assert opened.recall(["C1", "C2", "C3"]) == Recipe()
     next(tmp_path.rglob("*.json")).write_text("{")
-    assert remembered.recall(["C1", "C2"]) == Recipe()
+    assert opened.recall(["C1", "C2"]) == Recipe()
 
 
 def test_masks_are_told_from_images_by_their_names(tmp_path):

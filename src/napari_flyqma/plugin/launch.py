@@ -6,24 +6,22 @@ from typing import Any
 import napari
 
 PLUGIN = "napari-flyqma"
-#: What the Plugins menu calls the dock. Under any other name, that menu would open a second one.
+#: What the Plugins menu calls the dock, and so shows and hides it by.
 TITLE = "Mosaic analysis (Fly-QMA)"
 
 
 def launch(path: Path | None = None) -> None:
     """Start napari with the plugin docked, on an image, a table or a study, and return when it is closed."""
-    dock = open_dock(napari.Viewer(title="Fly-QMA"))
-    if path:
-        dock.bench.preloader.load(lambda: dock.open([Path(path)]), "Opening")
+    open_dock(napari.Viewer(title="Fly-QMA"), path)
     napari.run()
 
 
 def open_dock(viewer: Any, path: Path | None = None) -> Any:
     """Show a viewer's dock, open a path in it, and return it."""
-    from napari_flyqma.plugin.messages import guarded
     from napari_flyqma.plugin.widgets.dock import Dock
+    from napari_flyqma.plugin.worker import guarded
 
-    if (dock := viewer.window.dock_widgets.get(TITLE)) is None:
+    if (dock := find_dock(viewer)) is None:
         dock = Dock(viewer)
         viewer.window.add_dock_widget(dock, name=TITLE, area="right")
     dock.parent().show()
@@ -32,10 +30,11 @@ def open_dock(viewer: Any, path: Path | None = None) -> Any:
     return dock
 
 
-def find_dock() -> Any:
-    """Return the dock of the viewer in use, or None."""
-    viewer = napari.current_viewer()
-    return None if viewer is None else viewer.window.dock_widgets.get(TITLE)
+def find_dock(viewer: Any) -> Any:
+    """Return a viewer's dock, under whatever name it was added, or None."""
+    from napari_flyqma.plugin.widgets.dock import Dock
+
+    return next((dock for dock in viewer.window.dock_widgets.values() if isinstance(dock, Dock)), None)
 
 
 def open_later(path: Path | None) -> None:

@@ -4,17 +4,15 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from qtpy.QtCore import QObject, Signal
-from qtpy.QtGui import QColor
-from qtpy.QtWidgets import QApplication
+from qtpy.QtCore import QObject, QPointF, Qt, Signal
+from qtpy.QtGui import QColor, QPainter, QPen, QPolygonF
+from qtpy.QtWidgets import QApplication, QWidget
 
 from napari_flyqma.model.arrays import Floats
 from napari_flyqma.model.errors import InputError
-from napari_flyqma.plugin.layers.outlined import Outlined
-from napari_flyqma.plugin.layers.placement import shows_planes, to_voxel
-from napari_flyqma.plugin.messages import guarded
-from napari_flyqma.plugin.session import Session
-from napari_flyqma.plugin.trail import Trail
+from napari_flyqma.plugin.layers.channels import shows_planes, to_voxel
+from napari_flyqma.plugin.layers.labels import LabelLayer
+from napari_flyqma.plugin.worker import guarded
 from napari_flyqma.study.discs.disc import Cell
 from napari_flyqma.study.viewing.curation import as_cells, filled, inside_outline, simplified
 
@@ -37,22 +35,20 @@ class Mouse(QObject):
 
     def __init__(
         self,
-        viewer: Any,
-        session: Session,
-        overlay: Outlined,
+        overlay: LabelLayer,
         add_region: Callable[[Floats], None],
         mark_posterior: Callable[[Sequence[float]], None],
     ) -> None:
         super().__init__()
-        self._viewer, self._session, self._overlay = viewer, session, overlay
+        self._viewer, self._state, self._overlay = overlay.viewer, overlay.state, overlay
         self._add_region, self._mark_posterior = add_region, mark_posterior
         self.tool: Tool = "click"
         #: The nucleus under the mouse.
         self.cell: Cell | None = None
-        viewer.mouse_drag_callbacks.append(self._on_drag)
-        viewer.mouse_move_callbacks.append(self._on_move)
+        self._viewer.mouse_drag_callbacks.append(self._on_drag)
+        self._viewer.mouse_move_callbacks.append(self._on_move)
         # napari's line of help changes with the active layer and with its tool.
-        viewer.events.help.connect(self._on_tool)
+        self._viewer.events.help.connect(self._on_tool)
 
     def close(self) -> None:
         self._viewer.mouse_drag_callbacks.remove(self._on_drag)
@@ -60,7 +56,7 @@ class Mouse(QObject):
         self._viewer.events.help.disconnect(self._on_tool)
 
     def use(self, tool: Tool) -> None:
-        self._session.turns.catch_up()
+        self._state.flushing.emit()
         self.tool = tool
         if (active := self._viewer.layers.selection.active) is not None:
             active.mode = "pan_zoom"
@@ -82,6 +78,7 @@ class Mouse(QObject):
         overlay = self._overlay
         return bool(
             overlay.outlines
+            and overlay.layer is not None
             and self._viewer.dims.ndisplay == 2
             and self._viewer.dims.ndim >= overlay.layer.ndim
         )
@@ -96,8 +93,7 @@ class Mouse(QObject):
             self.hovered.emit()
 
     def _on_drag(self, viewer: Any, event: Any) -> Iterator[None]:
-        # napari hands this press to the active layer next, so a tool that was asked for still gets it.
-        self._session.turns.catch_up()
+        self._state.flushing.emit()
         if not (self.is_in_hand and event.button == 1) or "Alt" in event.modifiers:
             return
         if self.tool == "posterior":
@@ -142,19 +138,19 @@ class Mouse(QObject):
             guarded(lambda: self._finish(tool, np.array(path if dragged else path[:1]), adding))()
 
     def _finish(self, tool: Tool, path: Floats, adding: bool) -> None:
-        session, before = self._session, self._session.selection if adding else frozenset()
+        state, before = self._state, self._state.selection if adding else frozenset()
         if tool == "outline":
             if len(path) > 1:
                 self.use("click")
                 self._add_region(self._places(simplified(path, _OUTLINE_SLACK * self._screen_pixel.min())))
         elif tool == "add":
-            session.edit(lambda study, disc: study.add_nucleus(path[0].tolist(), disc=disc))
+            state.edit(lambda study, disc: study.add_nucleus(path[0].tolist(), disc=disc))
         elif tool == "split":
             self._split(path)
         elif len(path) == 1:
-            session.select(before ^ set(self._cells_at(path)))
+            state.select(before ^ set(self._cells_at(path)))
         else:
-            session.select(before | set(self._lassoed(path) if tool == "lasso" else self._brushed(path)))
+            state.select(before | set(self._lassoed(path) if tool == "lasso" else self._brushed(path)))
 
     @property
     def _screen_pixel(self) -> Floats:
@@ -175,10 +171,10 @@ class Mouse(QObject):
             raise InputError("Click a nucleus to split it, or draw a line right across it.")
         t, label = max(set(crossed), key=crossed.count)
         cut = path[:, 2:] if len(path) > 1 else None
-        self._session.edit(lambda study, disc: study.split_nucleus(label, cut, t=t, disc=disc))
+        self._state.edit(lambda study, disc: study.split_nucleus(label, cut, t=t, disc=disc))
 
     def _lassoed(self, path: Floats) -> list[Cell]:
-        outlines, disc = self._session.outlines, self._session.disc
+        outlines, disc = self._state.outlines, self._state.disc
         assert outlines
         assert disc
         centres = outlines.grid.voxels(disc.measured)
@@ -203,6 +199,32 @@ class Mouse(QObject):
         voxels = voxels[((voxels >= 0) & (voxels < array.shape)).all(axis=1)]
         labels = array[tuple(voxels.T)]
         return list(zip(voxels[labels > 0, 0].tolist(), labels[labels > 0].tolist(), strict=True))
+
+
+class Trail(QWidget):
+    """Lies over another widget, and lets the mouse through. It needs no layer, so it starts at once."""
+
+    def __init__(self, over: QWidget, color: QColor, width: float = 1.5) -> None:
+        super().__init__(over)
+        self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
+        self.setStyleSheet("background: transparent")
+        self.setGeometry(over.rect())
+        self._points: list[QPointF] = []
+        self._pen = QPen(
+            color, width, Qt.PenStyle.SolidLine, Qt.PenCapStyle.RoundCap, Qt.PenJoinStyle.RoundJoin
+        )
+        self.show()
+
+    def extend(self, x: float, y: float) -> None:
+        self._points.append(QPointF(x, y))
+        self.update()
+
+    def paintEvent(self, _: Any) -> None:  # noqa: N802
+        painter = QPainter(self)
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(self._pen)
+        painter.drawPolyline(QPolygonF(self._points))
+        painter.end()
 
 
 def _trail(event: Any, tool: Tool) -> Trail | None:

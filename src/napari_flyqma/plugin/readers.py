@@ -11,11 +11,10 @@ from napari.utils.notifications import show_warning
 from napari_flyqma.io.images import image_name, is_image, list_series
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.plugin.launch import find_dock, open_later
-from napari_flyqma.plugin.layers.channels import TAG, LayerData, Tag, channel_layers, stack_settings
-from napari_flyqma.plugin.layers.placement import squeezed
-from napari_flyqma.plugin.layers.units import lend_units
+from napari_flyqma.plugin.layers.channels import TAG, LayerData, Tag, channel_layers, squeezed, stack_settings
+from napari_flyqma.plugin.napari_faults import lend_units
 from napari_flyqma.study.storage import folders
-from napari_flyqma.study.viewing.opened import Opened, is_mask_name, open_files
+from napari_flyqma.study.viewing.opened import OpenImage, is_mask_name, open_files
 
 Reader = Callable[[Any], list[LayerData]]
 
@@ -28,15 +27,15 @@ def get_reader(path: str | Sequence[str]) -> Reader | None:
     """Return the reader for a path, or None if it is none of ours. Several paths are a file a channel."""
     paths = _paths(path)
     if all(map(is_image, paths)):
-        return _in_units_on_show(read_images)
+        return _for_dock(read_images)
     if len(paths) > 1:
         return None
     from napari_flyqma.io.saved_work import is_saved_work
     from napari_flyqma.io.tables import TABLE_SUFFIXES
 
     if folders.is_study(paths[0]) or is_saved_work(paths[0]):
-        return _in_units_on_show(read_study)
-    return _in_units_on_show(read_cell_table) if paths[0].suffix.lower() in TABLE_SUFFIXES else None
+        return _for_dock(read_study)
+    return _for_dock(read_cell_table) if paths[0].suffix.lower() in TABLE_SUFFIXES else None
 
 
 def read_images(path: str | Sequence[str]) -> list[LayerData]:
@@ -60,7 +59,7 @@ def read_images(path: str | Sequence[str]) -> list[LayerData]:
                 (squeezed(stack.data[:, 0]), {"name": stack.name, **stack_settings(stack)}, "labels")
             )
             continue
-        image = Opened(
+        image = OpenImage(
             stack.name, tuple(stack.channels), stack, (paths[0].resolve(),), series.index, None, series.axes
         )
         for data, settings, kind in channel_layers(image, visible=not layers):
@@ -77,7 +76,7 @@ def read_cell_table(path: str | Sequence[str]) -> list[LayerData]:
     """Give a point a cell, with the table's columns as its features."""
     from napari_flyqma.io.cell_tables import read_cells
     from napari_flyqma.study.inputs.sources import table_sources
-    from napari_flyqma.study.viewing.positions import position_candidates
+    from napari_flyqma.study.viewing.starting import position_candidates
 
     file = _paths(path)[0]
     positions: tuple[str | None, str | None] = (None, None)
@@ -98,7 +97,7 @@ def read_cell_table(path: str | Sequence[str]) -> list[LayerData]:
     assert cells is not None
     axes = [axis for axis in "tz" if cells[axis].nunique() > 1] + ["y", "x"]
     spacing = float(np.sqrt(np.ptp(cells["y"]) * np.ptp(cells["x"]) / len(cells))) or 1.0
-    image = Opened(source.name, source.channels, paths=(file.resolve(),), positions=positions)
+    image = OpenImage(source.name, source.channels, paths=(file.resolve(),), positions=positions)
     settings = {"name": source.name, "features": cells, "size": spacing / 2, "border_width": 0}
     settings["face_color"] = "gray"  # napari's white is lost on its light theme
     settings["units"] = ("pixel",) * len(axes)
@@ -123,14 +122,13 @@ def read_study(path: str | Sequence[str]) -> list[LayerData]:
     return _NO_LAYERS
 
 
-def _in_units_on_show(read: Reader) -> Reader:
+def _for_dock(read: Reader) -> Reader:
     """Prepare a reader's layers to take the place of others, if the dock is there to see to that."""
 
     def reader(path: Any) -> list[LayerData]:
-        layers, dock = read(path), find_dock()
-        return (
-            layers if dock is None or layers is _NO_LAYERS else lend_units(layers, dock.viewer.layers.units)
-        )
+        layers, viewer = read(path), napari.current_viewer()
+        is_docked = layers is not _NO_LAYERS and viewer is not None and find_dock(viewer)
+        return lend_units(layers, viewer.layers.units) if is_docked else layers
 
     return reader
 

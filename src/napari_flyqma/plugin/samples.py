@@ -8,10 +8,10 @@ from napari_flyqma.simulation.movie import render_movie
 from napari_flyqma.simulation.rendering import render_disc
 from napari_flyqma.simulation.settings import DiscSettings
 from napari_flyqma.study.recipe import Recipe
-from napari_flyqma.study.viewing.opened import Opened, open_stack
+from napari_flyqma.study.viewing.opened import OpenImage, open_stack
 
 
-def simulate(settings: DiscSettings, name: str = "simulated disc", progress: Progress = silent) -> Opened:
+def simulate(settings: DiscSettings, name: str = "simulated disc", progress: Progress = silent) -> OpenImage:
     """Render a disc, with the roles and the kind of mosaic that it was made with."""
     disc = render_disc(settings, progress=progress)
     recipe = Recipe(roles=disc.roles).with_options(scheme=settings.scheme)

@@ -1,4 +1,4 @@
-"""Work off the Qt thread, with progress and cancelling."""
+"""Work off the Qt thread, with progress and cancelling, and errors as napari's notifications."""
 
 import threading
 from collections import defaultdict, deque
@@ -8,11 +8,39 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from napari.utils.notifications import notification_manager, show_error, show_info
 from qtpy.QtCore import QObject, Qt, QTimer, Signal
 
+from napari_flyqma.model.errors import FlyqmaError, OutOfMemoryError
 from napari_flyqma.model.progress import CancelledError
-from napari_flyqma.plugin.messages import guarded, report
-from napari_flyqma.plugin.turns import Turns
+
+
+class NotYetError(FlyqmaError):
+    """A key or button that has nothing to act on yet, which calls for a hint and no alarm."""
+
+
+def report(error: Exception) -> None:
+    """Show an error: ours as its message alone, and any other with its traceback at hand."""
+    if isinstance(error, NotYetError):
+        show_info(str(error))
+    elif isinstance(error, FlyqmaError):
+        show_error(str(error))
+    elif isinstance(error, MemoryError):
+        show_error(str(OutOfMemoryError()))
+    else:
+        notification_manager.receive_error(type(error), error, error.__traceback__)
+
+
+def guarded(action: Callable[[], object]) -> Callable[..., None]:
+    """Make a slot or key binding that ignores its arguments, and reports what goes wrong."""
+
+    def slot(*_: Any) -> None:
+        try:
+            action()
+        except Exception as error:
+            report(error)
+
+    return slot
 
 
 @dataclass(eq=False)
@@ -39,15 +67,14 @@ class Job:
 
 
 class Worker(QObject):
-    """Runs the jobs of one lane one after another, and lanes side by side. Their results wait their turn."""
+    """Runs the jobs of one lane one after another, and lanes side by side."""
 
     #: Sent when a job starts or ends.
     changed = Signal()
     _sent = Signal(object)
 
-    def __init__(self, turns: Turns) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._turns = turns
         self._lanes: defaultdict[str, deque[Job]] = defaultdict(deque)
         self._sent.connect(self._receive, Qt.ConnectionType.QueuedConnection)
 
@@ -60,8 +87,8 @@ class Worker(QObject):
         """The jobs that the user is waiting for."""
         return [job for lane in self._lanes.values() for job in lane if job.title and not job.cancelled]
 
-    def is_busy(self, lane: str) -> bool:
-        return bool(self._lanes[lane])
+    def is_busy(self, *lanes: str) -> bool:
+        return any(self._lanes[lane] for lane in lanes)
 
     def start(
         self,
@@ -90,7 +117,7 @@ class Worker(QObject):
                 job.cancelled = True
 
     def send(self, callback: Callable[[], object]) -> None:
-        """Call back on the Qt thread, from any thread."""
+        """Call back on the Qt thread, from any thread, once the event in hand is dealt with."""
         with suppress(RuntimeError):  # Qt is gone when the program is quitting
             self._sent.emit(callback)
 
@@ -120,7 +147,7 @@ class Worker(QObject):
             self.changed.emit()
 
     def _receive(self, callback: Callable[[], object]) -> None:
-        self._turns.later(callback, keep=True)  # a lane goes on only when its job has ended
+        guarded(callback)()
 
 
 def make_timer(action: Callable[[], object], parent: QObject | None = None) -> QTimer:

@@ -6,15 +6,15 @@ import numpy as np
 
 from napari_flyqma.io import export, regions
 from napari_flyqma.model.errors import InputError
-from napari_flyqma.plugin.layers.owned import SESSION, VIEW
-from napari_flyqma.plugin.layers.placement import pixel_size
+from napari_flyqma.plugin.layers.base import STATE, VIEW
+from napari_flyqma.plugin.layers.channels import pixel_size
 from napari_flyqma.study.results.mosaic import ImageResults
 
 
 def write_labels(path: str, data: Any, settings: dict[str, Any]) -> list[str]:
     """Save any Labels layer, calibrated. The Genotypes layer is saved as genotype + 1."""
     view = settings["metadata"].get(VIEW)
-    if view in ("Nuclei", "Genotypes") and (disc := _session(settings).disc):
+    if view in ("Nuclei", "Genotypes") and (disc := _state(settings).disc):
         labels, size = disc.labels.read(), disc.record.pixel_size
         if view == "Genotypes":
             export.write_genotypes(path, labels, _results(settings).cells, size)
@@ -33,14 +33,14 @@ def write_clones(path: str, data: Any, settings: dict[str, Any]) -> list[str]:
     if settings["metadata"].get(VIEW) != "Genotypes":
         raise InputError("Clone outlines are saved from the Genotypes layer. Select that one.")
     outlines = outline_clones(_results(settings).cells)
-    regions.write_regions(path, regions.clone_regions(outlines, _session(settings).scheme))
+    regions.write_regions(path, regions.clone_regions(outlines, _state(settings).scheme))
     return [path]
 
 
 def write_shapes(path: str, data: Any, settings: dict[str, Any]) -> list[str]:
     """Save any Shapes layer's areas. The study's own give every plane's regions, or the furrow."""
     view = settings["metadata"].get(VIEW)
-    if view and (disc := _session(settings).disc):
+    if view and (disc := _state(settings).disc):
         drawn = disc.selection
         regions.write_regions(
             path, drawn.regions if view == "Regions" else (), drawn.furrow if view == "Furrow" else None
@@ -53,14 +53,14 @@ def write_shapes(path: str, data: Any, settings: dict[str, Any]) -> list[str]:
     return [path]
 
 
-def _session(settings: dict[str, Any]) -> Any:
-    return settings["metadata"][SESSION]()
+def _state(settings: dict[str, Any]) -> Any:
+    return settings["metadata"][STATE]()
 
 
 def _results(settings: dict[str, Any]) -> ImageResults:
-    session = _session(settings)
-    if session.blind or not session.results:
-        cause = "Blind mode hides them" if session.blind else "They are being computed; try again in a moment"
+    state = _state(settings)
+    if state.blind or not state.results:
+        cause = "Blind mode hides them" if state.blind else "They are being computed; try again in a moment"
         raise InputError(f"The genotypes cannot be saved. {cause}.")
-    results: ImageResults = session.results
+    results: ImageResults = state.results
     return results

@@ -1,203 +1,312 @@
-"""Keeps the layers of the session's image on show, and those of other images out of the way."""
+"""The images that a viewer's layers make up, whoever opened them, and which of them is on show.
+
+Only the layers that this plugin made are replaced or taken out of the way. Those of other readers and of
+scripts are read as they are, and at most hidden.
+"""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import math
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakKeyDictionary, WeakSet
 
-from qtpy.QtCore import QObject, Signal
+from napari.layers import Image, Labels, Layer, Points
+from qtpy.QtCore import QObject, Qt, Signal
 
-from napari_flyqma.plugin.layers import listed, matching
-from napari_flyqma.plugin.layers.aside import Aside
-from napari_flyqma.plugin.layers.channels import TAG, Tag, channel_layers, contrast_limits
-from napari_flyqma.plugin.layers.units import restore_units
-from napari_flyqma.plugin.session import Session
-from napari_flyqma.plugin.turns import Steps
+from napari_flyqma.model.errors import InputError
+from napari_flyqma.plugin.layers.base import VIEW, insert_layers, remove_layers
+from napari_flyqma.plugin.layers.channels import TAG, LayerData, Tag, channel_layers, layer_shape, pixel_size
+from napari_flyqma.plugin.napari_faults import lend_units, restore_units
+from napari_flyqma.plugin.state import ViewerState
+from napari_flyqma.plugin.worker import Job, guarded
 
 if TYPE_CHECKING:
-    from napari_flyqma.plugin.layers.finding import Finder, Group
-    from napari_flyqma.study.viewing.opened import Opened
+    from napari_flyqma.study.viewing.opened import OpenImage
 
+_USUAL_AXES = {2: "YX", 3: "ZYX", 4: "TZYX", 5: "TCZYX"}
 _MOVES = ("scale", "translate", "rotate", "affine", "units")
 
 
+class Group(NamedTuple):
+    image: OpenImage
+    layers: list[Any]
+
+
 class ImageLayers(QObject):
-    """`groups` are the viewer's images. `channels` are the layers of the one on show, by channel number."""
+    """`groups` are the open images. `channels` are the layers of the one on show, by channel number."""
 
     #: Sent when `reference` is another layer, or is moved or scaled.
     moved = Signal()
+    _list_changed = Signal()
 
-    def __init__(self, viewer: Any, session: Session) -> None:
+    def __init__(self, viewer: Any, state: ViewerState) -> None:
         super().__init__()
-        self._viewer, self._session = viewer, session
+        self.viewer, self.state = viewer, state
         self.groups: list[Group] = []
         self.channels: dict[int, Any] = {}
         #: The layer that all others lie over; None for a table, or until an image is split into channels.
         self.reference: Any = None
-        #: The layers that are no longer news to the dock.
-        self.seen: set[Any] = set()
-        self.aside = Aside(viewer)
-        self._finder: Finder | None = None
-        self._shown: tuple[Opened | None, bool] = (None, False)
-        self._withheld: list[Any] = []
-        session.analysed.connect(lambda: session.turns.run(self._restore()))
+        self.is_settled = self._is_connected = True
+        self._shown: tuple[OpenImage | None, bool] | None = None
+        self._seen: WeakSet[Any] = WeakSet()
+        self._masks: WeakSet[Any] = WeakSet()
+        self._read: dict[tuple[object, ...], OpenImage | None] = {}
+        # The tags of layers that are not ours to write on.
+        self._tags: WeakKeyDictionary[Any, Tag] = WeakKeyDictionary()
+        # Our layers of images that are not on show. Hidden, they would stretch sliders and clash in units.
+        self._inactive: list[Any] = []
+        # What blind mode keeps out of the list, since a hidden layer still shows in its thumbnail.
+        self._blinded: list[Any] = []
+        # Queued, so that all the layers of one file are there.
+        self._list_changed.connect(guarded(self._look_for_new), Qt.ConnectionType.QueuedConnection)
+        viewer.layers.events.inserted.connect(self._on_list)
+        viewer.layers.events.removed.connect(self._on_list)
+        state.analysed.connect(guarded(self._restore))
+        if len(viewer.layers):
+            self._on_list()
 
-    def close(self) -> Steps:
-        """Give back the layers that could not be opened again."""
-        yield from self._withhold([])
-        yield from self._bring_back(
-            [each for each in self.aside.layers if not each.metadata[TAG].image.paths]
-        )
+    def disconnect_viewer(self) -> None:
+        self._is_connected = False
+        self.viewer.layers.events.inserted.disconnect(self._on_list)
+        self.viewer.layers.events.removed.disconnect(self._on_list)
+
+    def give_back(self) -> None:
+        """Put back the layers that could not be opened again."""
+        self._blind([])
+        insert_layers(self.viewer, (layer for layer in self._inactive if not layer.metadata[TAG].image.paths))
         self._refer_to(None)
+        for layer in self.viewer.layers:
+            restore_units(layer)
 
-    def find(self) -> None:
-        """Bring `groups` up to date."""
-        from napari_flyqma.plugin.layers.finding import Finder
+    def open(self, read: Callable[[Job], list[LayerData]], title: str) -> None:
+        """Have a worker read an image; then put its layers in the viewer."""
+        self.state.worker.start("files", read, self._add, title=title)
 
-        self._finder = self._finder or Finder()
-        self.groups = self._finder.find([*self.aside.layers, *self._viewer.layers, *self._withheld])
+    def others(self) -> list[OpenImage]:
+        """Return the open images that are not in the study on show."""
+        images: list[OpenImage] = []
+        for image, _ in self.groups:
+            if not (self._is_in_study(image) or any(map(image.is_same, images))):
+                images.append(image)
+        return sorted(images, key=lambda image: (image.paths, image.series, image.name))
 
-    def layers_of(self, image: Opened | None) -> list[Any]:
-        own = (group.layers for group in reversed(self.groups) if group.image.is_same(image))
-        return list(next(own, ()))
-
-    def forget_shown(self) -> None:
-        """Have the next `sync` look afresh for the image's layers."""
-        self._shown = (None, False)
-
-    def retag(self, old: Opened, new: Opened) -> Steps:
+    def reread(self, old: OpenImage, new: OpenImage) -> None:
         """Show an image that has no study yet as it was read with other axes."""
-        layers = self.layers_of(old)
-        if old.paths:
-            yield from listed.remove(self._viewer, layers)
-            yield from listed.create(self._viewer, channel_layers(new))
-        else:
-            for layer in layers:
-                layer.metadata[TAG] = Tag(new, None, borrowed=True)
-        self._session.show_image(new)
-        yield from self.sync()
+        layers = self._layers_of(old)
+        remove_layers(self.viewer, filter(_is_ours, layers))
+        self._tags.update((layer, Tag(new, None)) for layer in layers if not _is_ours(layer))
+        self.state.show_image(new)
 
-    def sync(self) -> Steps:
-        session = self._session
-        image, in_study = shown = (session.image, session.study is not None)
-        is_table = session.disc is not None and not session.disc.record.files
-        if shown != self._shown and (image or is_table or session.problem or not session.disc):
-            (before, was_in_study), self._shown, extent = self._shown, shown, self._extent
-            self.find()
-            if image and in_study and self._can_take_over(image):
-                yield from matching.refill(list(self.channels.values()), image)
-            else:
-                for _ in self._switch(before, image, in_study):
-                    if not session.blind:  # a pause would show the reporter
-                        yield
-            self.find()
-            is_other = not (image and image.is_same(before)) and (before or was_in_study or in_study)
-            if is_other and (image or in_study) and (self._extent != extent or not self.channels):
-                self._fit_view()
-        if session.blind or self._withheld:
-            reporters = [session.channels.index(name) for name in session.roles.reporter]
-            mixed = [layer for layer in self.layers_of(session.image) if layer not in self.channels.values()]
-            secret = [layer for index, layer in self.channels.items() if index in reporters]
-            yield from self._withhold([*secret, *mixed] if session.blind else [])
+    # From the layers to the state
 
-    def _can_take_over(self, image: Opened) -> bool:
-        """Tell whether the channels on show are another disc's, and will do for this one."""
-        layers, present = list(self.channels.values()), [*self._viewer.layers, *self._withheld]
-        are_spare = all(layer in present and self._is_spare(layer) for layer in layers)
-        return are_spare and not self.layers_of(image) and matching.can_show(layers, image)
+    def _on_list(self) -> None:
+        if self.is_settled:
+            self.is_settled = False
+            self._list_changed.emit()
 
-    def _switch(self, before: Opened | None, image: Opened | None, in_study: bool) -> Steps:
-        yield from self._withhold([])
-        layers = self.layers_of(image)
-        others = [layer for group in self.groups for layer in group.layers if layer not in layers]
-        others = [layer for layer in others if layer in self.seen]  # one just dropped has yet to be noticed
-        takes_over = in_study or (image and not image.is_same(before))
-        if in_study:
-            yield from listed.remove(self._viewer, filter(self._is_spare, others))
-        if takes_over:
-            paths = image.paths if image and image.paths else None  # a file's other series stay
-            series = [layer for group in self.groups if group.image.paths == paths for layer in group.layers]
-            yield from self.aside.make_room(layers, [layer for layer in others if layer not in series])
-        yield from self._bring_back(layers)
-        if image and image.stack and in_study:
-            yield from self._adopt(image, layers)
-            layers = [layer for layer in self._viewer.layers if matching.is_channel_of(layer, image)]
-        fits = image is not None and matching.are_channels(layers, image)
-        self.channels = matching.by_channel(layers, image) if image and fits else {}
-        self.seen.update(layers)
-        for layer in self._viewer.layers:
+    def _look_for_new(self) -> None:
+        """Turn to an image that has come: any from a file, and any other only where no study is open."""
+        self.is_settled, state = True, self.state
+        if not self._is_connected:
+            return
+        if not (self.viewer.layers or state.study):  # the user has emptied the viewer
+            self._inactive = []
+        self._find_groups()
+        new = [
+            image
+            for image, layers in self.groups
+            if any(layer not in self._seen for layer in layers)
+            and any(layer.visible for layer in layers)
+            and (image.paths or image.recipe or not state.study)
+        ]
+        self._seen.update(layer for group in self.groups for layer in group.layers)
+        if new:
+            if state.image and new[-1].is_same(state.image):  # opened again: its new layers take over
+                new[-1].recipe, self._shown = state.image.recipe, None
+            state.show_image(new[-1])
+        elif state.image and not state.study and not self._layers_of(state.image):
+            left = [image for image, layers in self.groups if layers[0] in self.viewer.layers]
+            state.show_image(left[-1] if left else None)
+        self._take_mask()
+        state.changed.emit()
+
+    def _find_groups(self) -> None:
+        """Sort the layers into images. Single channels of one size count as one image."""
+        earlier, self._read = self._read, {}
+
+        def once(read: Callable[[list[Any]], OpenImage | None], layers: list[Any]) -> OpenImage | None:
+            key = (read, *((layer.unique_id, layer.name, id(layer.data)) for layer in layers))
+            self._read[key] = earlier[key] if key in earlier else read(layers)
+            return self._read[key]
+
+        found: dict[object, dict[Any, OpenImage | None]] = {}
+        for layer in [*self._inactive, *self.viewer.layers, *self._blinded]:
+            tag = self._tag(layer)
+            if tag or (isinstance(layer, Image) and VIEW not in layer.metadata and layer.ndim in _USUAL_AXES):
+                image = tag.image if tag else once(_read_source, [layer])
+                found.setdefault(pixels(layer).shape if _is_single(image) else image, {})[layer] = image
+        self.groups = []
+        for members in found.values():
+            images = set(members.values())
+            image = images.pop() if len(images) == 1 and None not in images else once(_join, list(members))
+            self.groups += [Group(image, list(members))] if image else []
+
+    def _take_mask(self) -> None:
+        """Let a file `NAME_mask` that was opened with a new image stand for its nuclei, as in a folder."""
+        state, image = self.state, self.state.image
+        if image and image.stack and image.paths and not (state.study or image.existing_study()):
+            for layer in self.viewer.layers:
+                is_new = isinstance(layer, Labels) and layer.source.path and layer not in self._masks
+                if is_new and image.has_as_mask(Path(layer.source.path)):
+                    self._masks.add(layer)
+                    state.mask, layer.visible = pixels(layer), False
+
+    # From the state to the layers
+
+    def sync(self) -> None:
+        """Show the state's image. While a worker opens a disc's file, the one before stays."""
+        state = self.state
+        is_coming = state.disc and state.disc.record.files and not (state.image or state.problem)
+        if not is_coming and (wanted := (state.image, state.study is not None)) != self._shown:
+            before, self._shown = self._extent, wanted
+            self._switch(state.image)
+            if self.channels and self._extent != before:
+                shown = (layer for layer in self.channels.values() if layer in self.viewer.layers)
+                own = [layer for layer in shown if layer.ndim == self.viewer.dims.ndim]
+                self.viewer.fit_to_view(layers=own or None)
+        self._blind(self._secret(self._layers_of(state.image)))
+
+    def _switch(self, image: OpenImage | None) -> None:
+        self._blind(list(filter(_is_ours, self._blinded)))
+        self._find_groups()
+        layers = self._layers_of(image) or self._refill(image)
+        channels = self._by_channel(layers, image) if image else {}
+        if image and image.stack and not channels and (self.state.study or all(map(_is_ours, layers))):
+            self._tags.update((layer, Tag(image, None)) for layer in layers if not _is_ours(layer))
+            layers = [Layer.create(*described) for described in channel_layers(image)]
+            channels = dict(enumerate(layers))
+        if image and self.state.study:
+            for number, layer in channels.items():
+                tags, key = (layer.metadata, TAG) if _is_ours(layer) else (self._tags, layer)
+                tags[key] = Tag(image, number)
+        self.channels = channels
+        if image or self.state.study:
+            self._put_away([layer for group in self.groups for layer in group.layers if layer not in layers])
+        for layer in (*self.viewer.layers, *layers):
             restore_units(layer)
-        self._refer_to(next(iter(self.channels.values()), None))
-        yield
-        if takes_over:
-            self.find()
-            yield from self._reveal(image, layers)
+        self._refer_to(next(iter(channels.values()), None))
+        self.moved.emit()
+        self._blinded = self._secret(layers)
+        self._reveal(layers)
+        self._find_groups()
 
-    def _adopt(self, image: Opened, layers: list[Any]) -> Steps:
-        """Give a study's disc a layer a channel: those that are open if they fit, else new ones."""
-        split = [each for each in layers if TAG in each.metadata and each.metadata[TAG].channel is not None]
-        kept = next((each for each in (layers, split) if matching.are_channels(each, image)), [])
-        for number, layer in matching.by_channel(kept, image).items():
-            borrowed = layer.metadata[TAG].borrowed if TAG in layer.metadata else True
-            layer.metadata[TAG] = Tag(image, number, borrowed)
-        rest = [layer for layer in layers if layer not in kept]
-        on_disk = [layer for layer in rest if layer.source.path or self._is_spare(layer)]
-        for layer in rest:
-            layer.metadata[TAG] = Tag(image, None, borrowed=True)
-        yield from listed.remove(self._viewer, on_disk)
-        if not kept:
-            yield from listed.create(self._viewer, channel_layers(image))
+    def _refill(self, image: OpenImage | None) -> list[Any]:
+        """Put a disc in the layers of the one before, if it has their channels: they keep their colours."""
+        layers, present = list(self.channels.values()), [*self.viewer.layers, *self._blinded]
+        tags = [layer.metadata[TAG] for layer in layers if _is_ours(layer) and layer in present]
+        if not (image and image.stack and self.state.study and len(tags) == len(image.channels)):
+            return []
+        is_alike = tags[0].image.channels == image.channels and layers[0].ndim == len(
+            layer_shape(image.stack)
+        )
+        if not (is_alike and self._is_in_study(tags[0].image)):
+            return []
+        for layer, tag in zip(layers, tags, strict=True):
+            layer.data, settings, _ = channel_layers(image)[tag.channel]
+            layer.metadata.update(settings["metadata"])
+            for name in ("contrast_limits", "scale", "units"):
+                setattr(layer, name, settings[name])
+        return layers
 
-    def _bring_back(self, layers: list[Any]) -> Steps:
-        for layer in self.aside.take(layers):
-            restore_units(layer)
-            yield from listed.insert(self._viewer, layer)
-
-    def _restore(self) -> Steps:
-        """Put back the channels that the user has deleted."""
-        for layer in self.channels.values():
-            if layer not in self._withheld:
-                self.seen.add(layer)
-                yield from listed.insert(self._viewer, layer)
-
-    def _reveal(self, image: Opened | None, layers: list[Any]) -> Steps:
-        """Show an image's layers if all are hidden, and hide the other images."""
-        if not any(layer.visible for layer in layers):
-            for index, layer in self.channels.items():
-                if image and image.stack and TAG in layer.metadata and not layer.metadata[TAG].borrowed:
-                    layer.contrast_limits = contrast_limits(image.stack)[index]
-            for layer in layers:
-                layer.visible = True
-                yield
-        for layer in list(self._viewer.layers):
-            if layer in self.seen and layer not in layers and layer.visible:
+    def _put_away(self, layers: list[Any]) -> None:
+        """Hide other images. Ours leave the list, and are kept unless the study can read them again."""
+        layers = [layer for layer in layers if layer in self._seen]  # one that has just come has yet to show
+        ours = [layer for layer in layers if _is_ours(layer)]
+        images = {layer: layer.metadata[TAG].image for layer in ours}
+        self._inactive = [
+            layer
+            for layer, image in images.items()
+            if not (self._is_in_study(image) or image.is_same(self.state.image))
+        ]
+        remove_layers(self.viewer, ours)
+        for layer in layers:
+            if layer not in ours:
                 layer.visible = False
-                yield
+
+    def _reveal(self, layers: list[Any]) -> None:
+        self._seen.update(layers)
+        insert_layers(self.viewer, (layer for layer in layers if layer not in self._blinded))
+        is_hidden = not any(layer.visible for layer in layers)
+        for layer in layers:
+            if _is_ours(layer) and (tag := layer.metadata[TAG]).channel is not None:
+                name = re.fullmatch(r"(.*?)( \[(series )?\d+\])+", layer.name)
+                if name and name[1] not in self.viewer.layers:  # it was numbered while its name was taken
+                    layer.name = name[1]
+                if is_hidden:
+                    layer.contrast_limits = tag.image.contrast_limits[tag.channel]
+            if is_hidden:
+                layer.visible = True
         if layers:  # the sliders may be where another image left them, past the end of this one
-            dims, (first, last) = self._viewer.dims, layers[0].extent.world
+            dims, (first, last) = self.viewer.dims, layers[0].extent.world
             for axis in range(-min(len(first), dims.ndim), -2):
                 if not first[axis] <= dims.point[axis] <= last[axis]:
                     dims.set_point(axis, first[axis])
 
-    def _withhold(self, layers: list[Any]) -> Steps:
-        """Take layers out of the list, since a hidden one still shows in its thumbnail."""
-        for layer in [layer for layer in self._withheld if layer not in layers]:
-            yield from listed.insert(self._viewer, layer)
-        self._withheld = [each for each in layers if each in self._viewer.layers or each in self._withheld]
-        yield from listed.remove(self._viewer, layers)
+    def _secret(self, layers: list[Any]) -> list[Any]:
+        """Return the layers of the image on show that blind mode keeps out: all that may hold a reporter."""
+        state = self.state
+        if not state.blind:
+            return []
+        reporters = [state.channels.index(name) for name in state.roles.reporter]
+        safe = [layer for index, layer in self.channels.items() if index not in reporters]
+        return [layer for layer in dict.fromkeys([*self.channels.values(), *layers]) if layer not in safe]
+
+    def _blind(self, layers: list[Any]) -> None:
+        insert_layers(self.viewer, [layer for layer in self._blinded if layer not in layers])
+        self._blinded = [layer for layer in layers if layer in self.viewer.layers or layer in self._blinded]
+        remove_layers(self.viewer, layers)
+
+    def _restore(self) -> None:
+        """Put back the channels that the user has deleted."""
+        insert_layers(self.viewer, (layer for layer in self.channels.values() if layer not in self._blinded))
+
+    def _add(self, described: list[LayerData]) -> None:
+        insert_layers(
+            self.viewer, [Layer.create(*each) for each in lend_units(described, self.viewer.layers.units)]
+        )
+        self._look_for_new()
+
+    def _tag(self, layer: Any) -> Tag | None:
+        return layer.metadata[TAG] if _is_ours(layer) else self._tags.get(layer)
+
+    def _layers_of(self, image: OpenImage | None) -> list[Any]:
+        return next((list(layers) for each, layers in reversed(self.groups) if each.is_same(image)), [])
+
+    def _by_channel(self, layers: list[Any], image: OpenImage) -> dict[int, Any]:
+        """Number an image's layers by their tags, files or order; give none unless each channel has one."""
+        if not image.stack or (image.axes and image.arrays and not image.axes.endswith("YX")):
+            return {}
+        numbered = {}
+        for order, layer in enumerate(each for each in layers if each.data.shape == layer_shape(image.stack)):
+            tag, number = self._tag(layer), order
+            if tag and tag.channel is not None and len(tag.image.channels) > 1:
+                number = tag.channel
+            elif tag and len(image.paths) > 1 and tag.image.paths[0] in image.paths:
+                number = image.paths.index(tag.image.paths[0])
+            numbered[number] = layer
+        return numbered if len(numbered) == len(image.channels) else {}
+
+    def _is_in_study(self, image: OpenImage) -> bool:
+        return self.state.disc_of(image) is not None
 
     @property
     def _extent(self) -> list[Any]:
         """The corners of the image on show. A view that suits one suits another with the same."""
         return [] if self.reference is None else list(self.reference.extent.world[:, -2:].flat)
-
-    def _fit_view(self) -> None:
-        own = [layer for layer in self.channels.values() if layer.ndim == self._viewer.dims.ndim]
-        self._viewer.fit_to_view(layers=own or None)
-
-    def _is_spare(self, layer: Any) -> bool:
-        """Tell whether we made a layer of one of the study's discs, which is a click away."""
-        tag, study = layer.metadata.get(TAG), self._session.study
-        return bool(tag and study and not tag.borrowed and tag.image.existing_study() == study.folder)
 
     def _refer_to(self, layer: Any) -> None:
         for name in _MOVES:
@@ -206,7 +315,50 @@ class ImageLayers(QObject):
             if layer is not None:
                 getattr(layer.events, name).connect(self._on_move)
         self.reference = layer
-        self.moved.emit()
 
     def _on_move(self) -> None:
         self.moved.emit()
+
+
+def pixels(layer: Any) -> Any:
+    """Return a layer's array, at its finest scale."""
+    return layer.data[0] if layer.multiscale else layer.data
+
+
+def _is_ours(layer: Any) -> bool:
+    return isinstance(layer, Image | Points) and isinstance(layer.metadata.get(TAG), Tag)
+
+
+def _is_single(image: OpenImage | None) -> bool:
+    """Tell whether a layer may be one channel of several that were opened one by one."""
+    return not image or bool(
+        image.stack and len(image.channels) == 1 and not image.series and not image.study
+    )
+
+
+def _read_source(layers: list[Any]) -> OpenImage | None:
+    """Open the file that another reader opened, since that knows its axes, channels and pixel size."""
+    from napari_flyqma.study.viewing.opened import open_files
+
+    with suppress(InputError):
+        if layers[0].source.path:
+            image = open_files([Path(layers[0].source.path)])
+            # A layer of another size is a crop, or a stack of several files.
+            if image.stack and math.prod(image.stack.data.shape) == math.prod(pixels(layers[0]).shape):
+                return image
+    return None
+
+
+def _join(layers: list[Any]) -> OpenImage | None:
+    """Take layers for the channels of one image."""
+    from napari_flyqma.study.viewing.opened import open_arrays, open_files
+
+    images = [layer.metadata[TAG].image if _is_ours(layer) else _read_source([layer]) for layer in layers]
+    paths, first = [image.paths[0] for image in images if image and image.paths], layers[0]
+    with suppress(InputError):
+        if len(set(paths)) == len(layers):
+            return open_files(paths)
+        arrays = [(layer.name, pixels(layer)[..., :3] if layer.rgb else pixels(layer)) for layer in layers]
+        name, axes = first.name if len(layers) == 1 else "image", _USUAL_AXES[first.ndim] + "C" * first.rgb
+        return open_arrays(arrays, name, axes, None, pixel_size(first.scale, first.units))
+    return None

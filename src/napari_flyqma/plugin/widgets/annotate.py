@@ -1,20 +1,22 @@
 """The Annotate panel: how the genotypes were found, and ways to steer that."""
 
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 from napari.utils.notifications import show_info
 
 from napari_flyqma.model.regions import Plane, on_plane
+from napari_flyqma.plugin.controller import Controller
+from napari_flyqma.plugin.layers.channels import LayerData, cell_plane
+from napari_flyqma.plugin.layers.diagnostics import edge_layer
 from napari_flyqma.plugin.widgets import dialogs
 from napari_flyqma.plugin.widgets.form import SettingsForm
 from napari_flyqma.plugin.widgets.panel import Panel
 from napari_flyqma.plugin.widgets.parts import Choice, Text, button, paragraphs, row
 from napari_flyqma.plugin.widgets.plot import Plots, drawing
-from napari_flyqma.plugin.workbench import Workbench
 from napari_flyqma.report.wording import count, listing
 from napari_flyqma.study.recipe_file import read_model, write_model
+from napari_flyqma.study.results.mosaic import ImageResults
 from napari_flyqma.study.results.quality import find_doubtful
 from napari_flyqma.study.viewing.previews import community_plane, neighbour_lines
 
@@ -25,21 +27,21 @@ _MOST_LISTED = 3
 
 
 class AnnotatePanel(Panel):
-    def __init__(self, bench: Workbench) -> None:
-        super().__init__(bench)
-        session = bench.session
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
+        state = controller.state
         self.summary = self.add(Text())
         self.present = Choice(
             self._set_present, "If the levels cannot settle which genotypes two classes are, say so here."
         )
         self._present_row = self.add(row("Genotypes", self.present))
         self.signal = Choice(self.refresh, "The marker to plot.")
-        self.plots = self.add(Plots(bench, self.refresh, self.signal))
+        self.plots = self.add(Plots(controller, self.refresh, self.signal))
         self.overlay = Choice(
             self._set_overlay, "What the paper's method works from (its S4 figure).", _OVERLAYS
         )
         self.add(row("Overlay", self.overlay))
-        self.form = SettingsForm(session.recipe.annotation, lambda new: session.set_recipe(annotation=new))
+        self.form = SettingsForm(state.recipe.annotation, lambda new: state.set_recipe(annotation=new))
         self.settings = self.fold("Settings", self.form)
         self.save_model = button("Save…", self._save_model, "Save what was learnt from this disc.")
         self.apply_model = button("Apply…", self._apply_model, "Annotate every disc with a saved model.")
@@ -47,17 +49,17 @@ class AnnotatePanel(Panel):
         self.model = self.fold("Saved model", row(self.save_model, self.apply_model, self.forget_model))
 
     def refresh(self) -> None:
-        session, results, scheme = self.session, self.session.results, self.session.scheme
-        self.form.display(session.recipe.annotation)
+        state, results, scheme = self.state, self.state.results, self.state.scheme
+        self.form.display(state.recipe.annotation)
         options = self._options()
         self._present_row.setVisible(len(scheme.genotypes) <= _MOST_LISTED)
-        chosen = tuple(sorted(session.recipe.annotation.genotypes))
+        chosen = tuple(sorted(state.recipe.annotation.genotypes))
         self.present.offer(
             list(options), next((text for text, value in options.items() if value == chosen), "")
         )
-        self.overlay.offer(_OVERLAYS, self.bench.views.workings.kind or _NOTHING)
-        has_model = bool(session.now and session.now.context.state.section("recipe").get("model"))
-        self.apply_model.setEnabled(session.study is not None)
+        self.overlay.offer(_OVERLAYS, self.controller.layers.diagnostics.kind or _NOTHING)
+        has_model = bool(state.snapshot and state.snapshot.context.state.section("recipe").get("model"))
+        self.apply_model.setEnabled(state.study is not None)
         self.forget_model.setEnabled(has_model)
         annotation = results and results.annotation
         self.save_model.setEnabled(bool(results and annotation and results.disc.name in annotation.models))
@@ -94,10 +96,10 @@ class AnnotatePanel(Panel):
         )
 
     def left(self) -> None:
-        self.bench.views.workings.ask(None)
+        self.controller.layers.diagnostics.ask(None)
 
     def _options(self) -> dict[str, tuple[int, ...]]:
-        scheme = self.session.scheme
+        scheme = self.state.scheme
         genotypes = scheme.genotypes[:_MOST_LISTED]
         sets = [chosen for size in range(len(genotypes), 0, -1) for chosen in combinations(genotypes, size)]
         names = (
@@ -107,23 +109,21 @@ class AnnotatePanel(Panel):
 
     def _set_present(self) -> None:
         genotypes = self._options()[self.present.currentText()]
-        self.session.set_recipe(annotation=self.session.recipe.annotation.replace(genotypes=genotypes))
+        self.state.set_recipe(annotation=self.state.recipe.annotation.replace(genotypes=genotypes))
 
     def _set_overlay(self) -> None:
-        kind, views = self.overlay.currentText(), self.bench.views
+        kind, layers = self.overlay.currentText(), self.controller.layers
 
-        def make(plane: Plane) -> Any:
-            results = self.session.results
-            assert results
+        def describe(results: ImageResults, plane: Plane) -> LayerData:
             if kind == _COMMUNITIES:
-                return lambda _: views.workings.labels(community_plane(results, plane), kind, opacity=0.9)
-            shown = np.flatnonzero(on_plane(results.cells, views.cell_plane()))
-            return lambda _: views.workings.edges(*neighbour_lines(results, shown), kind)
+                return community_plane(results, plane), {"opacity": 0.9}, "labels"
+            shown = np.flatnonzero(on_plane(results.cells, cell_plane(results.disc.grid, plane)))
+            return edge_layer(*neighbour_lines(results, shown))
 
-        views.workings.ask(None) if kind == _NOTHING else views.workings.ask(kind, make)
+        layers.diagnostics.ask(None) if kind == _NOTHING else layers.diagnostics.ask(kind, describe)
 
     def _save_model(self) -> None:
-        results, study = self.session.results, self.session.study
+        results, study = self.state.results, self.state.study
         if results and results.annotation and study:
             model = results.annotation.models[results.disc.name]
             if path := dialogs.ask_new_file(self, "Save the model", study.folder / "model", [".json"]):
@@ -132,7 +132,7 @@ class AnnotatePanel(Panel):
 
     def _apply_model(self) -> None:
         if path := dialogs.ask_file(self, "Choose a saved model"):
-            self.session.edit(lambda study, _: study.use_model(read_model(path)))
+            self.state.edit(lambda study, _: study.use_model(read_model(path)))
 
     def _forget_model(self) -> None:
-        self.session.edit(lambda study, _: study.use_model(None))
+        self.state.edit(lambda study, _: study.use_model(None))

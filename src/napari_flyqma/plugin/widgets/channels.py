@@ -6,11 +6,11 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QCheckBox, QGridLayout, QLabel, QLineEdit, QWidget
 
 from napari_flyqma.model.roles import Roles
-from napari_flyqma.plugin.messages import guarded
+from napari_flyqma.plugin.controller import Controller
 from napari_flyqma.plugin.widgets import dialogs
 from napari_flyqma.plugin.widgets.panel import Panel
 from napari_flyqma.plugin.widgets.parts import Choice, Text, button, checkbox, row, tooltip
-from napari_flyqma.plugin.workbench import Workbench
+from napari_flyqma.plugin.worker import guarded
 
 _ROLES = {"nuclear": "Nuclear stain", "marker": "Marker", "reporter": "Reporter"}
 _SCHEMES = {
@@ -32,8 +32,8 @@ class ChannelsPanel(Panel):
 
     is_blind_safe = True
 
-    def __init__(self, bench: Workbench) -> None:
-        super().__init__(bench)
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
         self.boxes: dict[tuple[str, str], QCheckBox] = {}
         self._channels: tuple[str, ...] = ()
         self._holder = self.add(row())
@@ -58,36 +58,34 @@ class ChannelsPanel(Panel):
         )
 
     def refresh(self) -> None:
-        session, image, roles = self.session, self.session.image, self.session.roles
-        if session.channels != self._channels:
-            self._build(session.channels)
+        state, image, roles = self.state, self.state.image, self.state.roles
+        if state.channels != self._channels:
+            self._build(state.channels)
         for (channel, role), box in self.boxes.items():
             box.setChecked(channel in _holders(roles, role))
-        self.scheme.setCurrentIndex(list(_SCHEMES).index(session.recipe.annotation.scheme))
-        self.tissue.setCurrentIndex(list(_TISSUES).index(session.recipe.comparison.age))
-        stack, record = image and image.stack, session.disc and session.disc.record
-        has_nuclei = (
-            not stack or session.mask is not None or (record and (record.mask or record.given_nuclei))
-        )
-        if not (roles.nuclear or has_nuclei or len(session.channels) == 1):
+        self.scheme.setCurrentIndex(list(_SCHEMES).index(state.recipe.annotation.scheme))
+        self.tissue.setCurrentIndex(list(_TISSUES).index(state.recipe.comparison.age))
+        stack, record = image and image.stack, state.disc and state.disc.record
+        has_nuclei = not stack or state.mask is not None or (record and (record.mask or record.given_nuclei))
+        if not (roles.nuclear or has_nuclei or len(state.channels) == 1):
             self.question.say("Which channel stains every nucleus?")
-        elif session.has_movies:
+        elif state.is_movie:
             self.question.say("")
         elif not roles.marker:
             self.question.say("Which channel marks the clones?")
         else:
             self.question.say("" if roles.reporter else "With no reporter, only the clones are measured.")
         self.axes_fold.setVisible(bool(image and image.stored_axes))
-        self.relink.setVisible(bool(record and record.files and not image and session.problem))
+        self.relink.setVisible(bool(record and record.files and not image and state.problem))
         self.facts.say("")
         if image and stack:
             frames, _, planes, height, width = stack.data.shape
             facts = [f"{width} × {height} pixels", *[f"{planes} planes"] * (planes > 1)]
-            use = "" if session.has_movies else " (Analyse takes them as further planes; Track as a movie)"
+            use = "" if state.is_movie else " (Analyse takes them as further planes; Track as a movie)"
             facts += [f"{frames} time points{use}"] * (frames > 1)
             size = stack.pixel_size[2]
             facts.append(f"{size:.3g} µm a pixel" if size else "no pixel size")
-            given = " The nuclei come from its mask; see Segment." * (session.mask is not None)
+            given = " The nuclei come from its mask; see Segment." * (state.mask is not None)
             self.facts.say(f"{', '.join(facts)}.{given}")
             if not self.axes.isModified():
                 self.axes.setText(image.axes or image.stored_axes)
@@ -113,45 +111,45 @@ class ChannelsPanel(Panel):
         self._holder.layout().addWidget(self._grid)  # type: ignore[union-attr]
 
     def _set_role(self, channel: str, role: str, ticked: bool) -> None:
-        roles = self.session.roles
+        roles = self.state.roles
         if role == "nuclear":
             roles = roles.replace(nuclear=channel if ticked else None)
         else:
             others = {
                 name: [c for c in _holders(roles, name) if c != channel] for name in ("marker", "reporter")
             }
-            is_single = role == "marker" and self.session.recipe.annotation.scheme in ("dosage", "binary")
+            is_single = role == "marker" and self.state.recipe.annotation.scheme in ("dosage", "binary")
             if ticked:
                 others[role] = [channel] if is_single else [*others[role], channel]
             roles = roles.replace(**others)
-        self.session.set_recipe(roles=roles)
+        self.state.set_recipe(roles=roles)
 
     def _set_scheme(self) -> None:
         scheme = list(_SCHEMES)[self.scheme.currentIndex()]
-        if scheme != (annotation := self.session.recipe.annotation).scheme:
-            self.session.set_recipe(annotation=annotation.replace(scheme=scheme, genotypes=(), names=()))
+        if scheme != (annotation := self.state.recipe.annotation).scheme:
+            self.state.set_recipe(annotation=annotation.replace(scheme=scheme, genotypes=(), names=()))
 
     def _set_age(self) -> None:
         age = list(_TISSUES)[self.tissue.currentIndex()]
-        self.session.set_recipe(comparison=self.session.recipe.comparison.replace(age=age))
+        self.state.set_recipe(comparison=self.state.recipe.comparison.replace(age=age))
 
     def _set_axes(self) -> None:
-        image, disc, typed = self.session.image, self.session.disc, self.axes.text().strip().upper()
+        image, disc, typed = self.state.image, self.state.disc, self.axes.text().strip().upper()
         self.axes.setModified(False)
         if not image or typed == (image.axes or image.stored_axes):
             return
         self.axes.setText(image.axes or image.stored_axes)
         axes = None if typed in ("", image.stored_axes) else typed
         if disc:
-            self.session.run("Changing the axes", lambda study, _: study.set_axes(axes, disc=disc.name))
+            self.state.run("Changing the axes", lambda study, _: study.set_axes(axes, disc=disc.name))
         else:
             other = image.with_axes(axes)
             other.recipe = image.recipe if other.channels == image.channels else None
-            self.session.turns.run(self.bench.images.retag(image, other))
+            self.controller.images.reread(image, other)
 
     def _relink(self) -> None:
-        if (disc := self.session.disc) and (paths := dialogs.ask_files(self, f"Where is {disc.name}?")):
-            self.session.run("Finding the image", lambda study, _: study.relink(paths, disc=disc.name))
+        if (disc := self.state.disc) and (paths := dialogs.ask_files(self, f"Where is {disc.name}?")):
+            self.state.run("Finding the image", lambda study, _: study.relink(paths, disc=disc.name))
 
 
 def _holders(roles: Roles, role: str) -> tuple[str, ...]:

@@ -4,12 +4,11 @@ from typing import Any
 
 import pandas as pd
 
-from napari_flyqma.plugin.messages import guarded
-from napari_flyqma.plugin.widgets.listing import Listing
+from napari_flyqma.plugin.controller import Controller
 from napari_flyqma.plugin.widgets.panel import Panel
-from napari_flyqma.plugin.widgets.parts import Choice, Text, paragraphs, table
+from napari_flyqma.plugin.widgets.parts import Choice, Listing, Text, paragraphs, table
 from napari_flyqma.plugin.widgets.plot import Plots, drawing
-from napari_flyqma.plugin.workbench import Workbench
+from napari_flyqma.plugin.worker import guarded
 from napari_flyqma.report.wording import describe_conditions, percent, ratio
 from napari_flyqma.study.results.mosaic import MosaicResults
 from napari_flyqma.study.viewing.curation import as_cells
@@ -19,11 +18,11 @@ _NOT_MEASURES = ("disc", "condition", "clone", "genotype", "cells", "t", "z", "y
 
 
 class ClonesPanel(Panel):
-    def __init__(self, bench: Workbench) -> None:
-        super().__init__(bench)
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
         self.summary = self.add(Text())
         self.genotype = Choice(self.refresh, "The genotype to compare between conditions.")
-        self.plots = self.add(Plots(bench, self.refresh, self.genotype))
+        self.plots = self.add(Plots(controller, self.refresh, self.genotype))
         self.conditions = self.add(Text())
         self.list = Listing(["Largest clones of this disc", "Cells", "Area"])
         self.list.cellClicked.connect(guarded(self._choose))
@@ -33,7 +32,7 @@ class ClonesPanel(Panel):
         self._shown: MosaicResults | None = None
 
     def refresh(self) -> None:
-        analysis, disc = self.session.analysis, self.session.disc
+        analysis, disc = self.state.analysis, self.state.disc
         if not (analysis and disc):
             for text in (self.summary, self.conditions, self.measures):
                 text.withdraw(self.why_no_results if text is self.summary else "")
@@ -80,7 +79,7 @@ class ClonesPanel(Panel):
             self.measures.say("Click a clone to see it and its measures.")
 
     def _choose(self) -> None:
-        analysis, disc = self.session.analysis, self.session.disc
+        analysis, disc = self.state.analysis, self.state.disc
         if not (analysis and disc):
             return
         clone = self._clones[self.list.currentRow()]
@@ -94,9 +93,9 @@ class ClonesPanel(Panel):
         joined = next(replicate.cells for replicate in analysis.replicates if replicate.name == clone["disc"])
         chosen = (joined.loc[joined["image"] == disc.name, "clone"] == clone["clone"]).to_numpy()
         cells = as_cells(analysis.image(disc.name).cells[chosen])
-        self.session.select(cells)
+        self.state.select(cells)
         if cells:
-            self.bench.views.centre_on(cells[len(cells) // 2], zoom=False)
+            self.controller.layers.centre_on(cells[len(cells) // 2], zoom=False)
 
 
 def _summarise(analysis: MosaicResults) -> str:

@@ -1,45 +1,52 @@
-"""The Compare panel: the result."""
+"""The Compare panel: the result, as tables and plots."""
+
+from html import escape
+from typing import Any
 
 import numpy as np
 
 from napari_flyqma.comparison import find_threshold
 from napari_flyqma.model import columns
 from napari_flyqma.model.arrays import Floats
-from napari_flyqma.plugin.messages import guarded
+from napari_flyqma.model.schemes import Scheme
+from napari_flyqma.plugin.controller import Controller
 from napari_flyqma.plugin.widgets.form import SettingsForm
 from napari_flyqma.plugin.widgets.panel import Panel
-from napari_flyqma.plugin.widgets.parts import Choice, Text, paragraphs
+from napari_flyqma.plugin.widgets.parts import Choice, Text, paragraphs, table
 from napari_flyqma.plugin.widgets.plot import Draw, Plots, drawing
-from napari_flyqma.plugin.widgets.result import filter_counts, fold_changes, further_tests
-from napari_flyqma.plugin.workbench import Workbench
+from napari_flyqma.plugin.worker import guarded
+from napari_flyqma.report import wording
 from napari_flyqma.report.wording import describe_conditions
 from napari_flyqma.study.results.mosaic import MosaicResults
 
 _GATE, _POSITIVE = "Cell type gate", "Yes-or-no threshold"
 _THRESHOLDS = {_GATE: "gate_threshold", _POSITIVE: "positive_above"}
+_FILTERS_FROM = "cells"
+# The dock sets the age by the kind of tissue.
+_NO_AGE = ("set age to none", "say so in Channels, under Tissue")
 
 
 class ComparePanel(Panel):
-    def __init__(self, bench: Workbench) -> None:
-        super().__init__(bench)
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
         self.result = self.add(Text())
         self.reporter = Choice(self.refresh, "The reporter to plot.")
         self.condition = Choice(self.refresh, "The condition to plot.")
-        self.plots = self.add(Plots(bench, self.refresh, self.reporter, self.condition))
+        self.plots = self.add(Plots(controller, self.refresh, self.reporter, self.condition))
         self.plots.canvas.traced.connect(lambda points: guarded(lambda: self._set_threshold(points))())
         self._click_hint = self.hint("Click the histogram to set the threshold for all discs.")
         self.notes, self.tests, self.filters = Text(), Text(), Text()
         self._notes_fold = self.fold("Notes", self.notes)
         self.fold("Before correction, and other tests", self.tests)
         self.fold("Cells left out", self.filters)
-        self.form = SettingsForm(bench.session.recipe.comparison, self._apply)
+        self.form = SettingsForm(controller.state.recipe.comparison, self._apply)
         self.settings = self.fold("Settings", self.form)
         self._wanted = ""
 
     def refresh(self) -> None:
-        session, analysis = self.session, self.session.analysis
-        self.form.display(session.recipe.comparison, session.channels)
-        self.reporter.setVisible(len(session.roles.reporter) > 1)
+        state, analysis = self.state, self.state.analysis
+        self.form.display(state.recipe.comparison, state.channels)
+        self.reporter.setVisible(len(state.roles.reporter) > 1)
         if not analysis or not analysis.roles.reporter:
             reason = "There is no reporter to compare. See Clones." if analysis else self.why_no_results
             for text in (self.result, self.notes, self.tests, self.filters):
@@ -58,8 +65,8 @@ class ComparePanel(Panel):
         sentences = paragraphs(describe_conditions(row, analysis.scheme) for row in between)
         self.tests.say(further_tests(analysis, reporter) + sentences, markup=True)
         self.filters.say(filter_counts(analysis, reporter), markup=True)
-        self.notes.say(paragraphs(session.notes), markup=True)
-        self._notes_fold.retitle(f"Notes ({len(session.notes)})")
+        self.notes.say(paragraphs(state.notes), markup=True)
+        self._notes_fold.retitle(f"Notes ({len(state.notes)})")
         plots = self._plots(analysis, reporter, condition)
         self.plots.choice.offer(list(plots), self._wanted or None)
         self._wanted, self.plots.canvas.is_traceable = "", self.plots.choice.currentText() in _THRESHOLDS
@@ -67,7 +74,7 @@ class ComparePanel(Panel):
         self.plots.offer((analysis, reporter, condition), plots)
 
     def _plots(self, analysis: MosaicResults, reporter: str, condition: str) -> dict[str, Draw]:
-        draw, results = drawing("comparison"), self.session.results
+        draw, results = drawing("comparison"), self.state.results
         shared = (analysis.compared, reporter, analysis.scheme)
         plots = {
             "By genotype": draw.draw_superplot(*shared, condition),
@@ -93,8 +100,8 @@ class ComparePanel(Panel):
         self, analysis: MosaicResults, channel: str, levels: Floats, stated: float | None
     ) -> float:
         """Return the threshold that the comparison used in the disc on show."""
-        assert self.session.disc
-        record, used = self.session.disc.record, analysis.compared.thresholds
+        assert self.state.disc
+        record, used = self.state.disc.record, analysis.compared.thresholds
         found = used.loc[
             (used["disc"] == (record.part_of or record.name)) & (used["channel"] == channel), "threshold"
         ]
@@ -103,13 +110,82 @@ class ComparePanel(Panel):
         )
 
     def _apply(self, settings: object) -> None:
-        before = self.session.recipe.comparison
-        self.session.set_recipe(comparison=settings)
-        if (gate := self.session.recipe.comparison.gate) and gate != before.gate:
+        before = self.state.recipe.comparison
+        self.state.set_recipe(comparison=settings)
+        if (gate := self.state.recipe.comparison.gate) and gate != before.gate:
             self._wanted = _GATE
 
     def _set_threshold(self, points: Floats) -> None:
         level = float(np.format_float_positional(points[-1, 0], 4, fractional=False))
         self._apply(
-            self.session.recipe.comparison.replace(**{_THRESHOLDS[self.plots.choice.currentText()]: level})
+            self.state.recipe.comparison.replace(**{_THRESHOLDS[self.plots.choice.currentText()]: level})
         )
+
+
+def fold_changes(analysis: MosaicResults, *, brief: bool = True) -> str:
+    """Write a table for each reporter and condition, with why any number is missing or in doubt."""
+    scheme, parts = analysis.scheme, []
+    for (reporter, condition), rows in analysis.comparison.groupby(["reporter", "condition"], sort=False):
+        tested = rows[rows["p"].notna() | rows["fold_change"].notna()].to_dict("records")
+        lines = [
+            (
+                _pair(row, scheme),
+                f"×{wording.ratio(row['fold_change'])}",
+                f"{wording.ratio(row['ci_low'])} to {wording.ratio(row['ci_high'])}",
+                wording.p_value(row["p"]),
+            )
+            for row in tested
+        ]
+        title = f"{reporter}, {condition}" if condition else reporter
+        parts.append(
+            table([title, "fold", "95% interval", "p"], lines) if lines else f"<p>{escape(title)}</p>"
+        )
+        reasons = [
+            f"{_pair(row, scheme)}: {wording.name_genotypes_in(row['reason'], scheme)}".replace(*_NO_AGE)
+            for row in rows.to_dict("records")
+            if row["reason"]
+        ]
+        parts.append(paragraphs(reasons) if not (brief and lines) else "")
+    caveats = dict.fromkeys(analysis.comparison["caveat"])
+    parts.append(paragraphs(wording.name_genotypes_in(caveat, scheme) for caveat in caveats))
+    return "".join(parts) or paragraphs(["There is only one genotype, so there is nothing to compare."])
+
+
+def further_tests(analysis: MosaicResults, reporter: str) -> str:
+    """Write each pair's fold change before correction, its adjusted p, and the paper's pooled test."""
+    rows = [row for row in analysis.comparison.to_dict("records") if row["reporter"] == reporter]
+    scheme = analysis.scheme
+    lines = [
+        (
+            f"{row['condition']} {_pair(row, scheme)}".strip(),
+            f"×{wording.ratio(row['fold_change_uncorrected'])}",
+            wording.p_value(row["p_adjusted"]),
+            wording.p_value(row["p_mann_whitney"]),
+        )
+        for row in rows
+    ]
+    caution = (
+        "The pooled test is the paper's Mann-Whitney. It takes cells for replicates, so its p is too small."
+    )
+    return table(["", "uncorrected", "adjusted p", "pooled p"], lines) + paragraphs([caution])
+
+
+def filter_counts(analysis: MosaicResults, reporter: str) -> str:
+    """Write how many cells of each genotype each filter took."""
+    filters = analysis.compared.filters
+    counts = (
+        filters[filters["reporter"] == reporter]
+        .groupby("genotype")
+        .sum(numeric_only=True)
+        .loc[:, _FILTERS_FROM:]
+    )
+    lines = [
+        (str(name).replace("_", " "), *(f"{int(value):,}" for value in values))
+        for name, values in counts.items()
+        if values.any() or name == counts.columns[-1]
+    ]
+    return table(["", *map(analysis.scheme.label, counts.index)], lines)
+
+
+def _pair(row: dict[str, Any], scheme: Scheme) -> str:
+    return f"{scheme.label(row['genotype_b'])} over {scheme.label(row['genotype_a'])}"

@@ -3,12 +3,14 @@
 from typing import Any
 
 from napari_flyqma.model.regions import Plane
+from napari_flyqma.plugin.controller import Controller
+from napari_flyqma.plugin.layers.channels import LayerData
+from napari_flyqma.plugin.layers.diagnostics import mask_layer
 from napari_flyqma.plugin.widgets import dialogs
 from napari_flyqma.plugin.widgets.form import SettingsForm
 from napari_flyqma.plugin.widgets.panel import Panel
 from napari_flyqma.plugin.widgets.parts import Choice, Text, button, checkbox, paragraphs, row
 from napari_flyqma.plugin.widgets.plot import Plots, drawing
-from napari_flyqma.plugin.workbench import Workbench
 from napari_flyqma.plugin.worker import Job
 from napari_flyqma.report.wording import describe_interval
 from napari_flyqma.study import pipeline
@@ -27,12 +29,12 @@ _ORIGINS = {
 
 
 class CorrectPanel(Panel):
-    def __init__(self, bench: Workbench) -> None:
-        super().__init__(bench)
-        session = bench.session
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
+        state = controller.state
         self.summary = self.add(Text())
         self.reporter = Choice(self.refresh, "The reporter to plot.")
-        self.plots = self.add(Plots(bench, self.refresh, self.reporter))
+        self.plots = self.add(Plots(controller, self.refresh, self.reporter))
         self.used = checkbox(
             "Show the pixels used", self._show_pixels, "Shade the background that the estimate rests on."
         )
@@ -43,18 +45,16 @@ class CorrectPanel(Panel):
             "It settles the bleedthrough.",
         )
         self.add(row(self.used, self.control))
-        self.form = SettingsForm(
-            session.recipe.bleedthrough, lambda new: session.set_recipe(bleedthrough=new)
-        )
+        self.form = SettingsForm(state.recipe.bleedthrough, lambda new: state.set_recipe(bleedthrough=new))
         self.settings = self.fold("Settings", self.form)
 
     def refresh(self) -> None:
-        session, results = self.session, self.session.results
-        self.form.display(session.recipe.bleedthrough, session.channels)
-        self.used.setEnabled(isinstance(session.disc, ImageDisc))
-        self.used.setChecked(self.bench.views.workings.kind == _BACKGROUND)
-        self.control.setEnabled(session.study is not None)
-        self.reporter.setVisible(len(session.roles.reporter) > 1)
+        state, results = self.state, self.state.results
+        self.form.display(state.recipe.bleedthrough, state.channels)
+        self.used.setEnabled(isinstance(state.disc, ImageDisc))
+        self.used.setChecked(self.controller.layers.diagnostics.kind == _BACKGROUND)
+        self.control.setEnabled(state.study is not None)
+        self.reporter.setVisible(len(state.roles.reporter) > 1)
         if not results or not results.disc.roles.reporter:
             reason = "There is no reporter to correct." if results else self.why_no_results
             self.summary.withdraw(reason)
@@ -71,9 +71,9 @@ class CorrectPanel(Panel):
             )
             for source in sources
         }
-        after = plots.draw_before_after(results.cells, reporter, session.scheme)
+        after = plots.draw_before_after(results.cells, reporter, state.scheme)
         self.plots.offer(
-            (results.key, pipeline.background.key(results.disc), reporter, session.scheme),
+            (results.key, pipeline.background.key(results.disc), reporter, state.scheme),
             {**fits, "Before and after": after},
         )
 
@@ -81,14 +81,11 @@ class CorrectPanel(Panel):
         self._show_pixels(False)
 
     def _show_pixels(self, shown: bool) -> None:
-        workings = self.bench.views.workings
+        def describe(results: Any, plane: Plane) -> LayerData:
+            return mask_layer(background_pixels(results.disc, plane))
 
-        def make(plane: Plane) -> Any:
-            assert self.session.results
-            disc = self.session.results.disc
-            return lambda _: workings.mask(background_pixels(disc, plane), _BACKGROUND)  # type: ignore[arg-type]
-
-        workings.ask(_BACKGROUND, make) if shown else workings.ask(None)
+        diagnostics = self.controller.layers.diagnostics
+        diagnostics.ask(_BACKGROUND, describe) if shown else diagnostics.ask(None)
 
     def _add_control(self) -> None:
         if path := dialogs.ask_file(self, "Choose a single-stain control"):
@@ -101,7 +98,7 @@ class CorrectPanel(Panel):
                         study.results.compute(pipeline.background, disc)
                 return found.failures
 
-            self.session.run("Reading the control", add, self.session.finish_adding)
+            self.state.run("Reading the control", add, self.state.finish_adding)
 
 
 def _describe(row: dict[str, Any]) -> str:

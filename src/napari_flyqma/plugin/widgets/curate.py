@@ -6,12 +6,11 @@ import numpy as np
 
 from napari_flyqma.model import columns
 from napari_flyqma.model.arrays import Floats
-from napari_flyqma.plugin.messages import guarded
-from napari_flyqma.plugin.widgets.panel import Panel
+from napari_flyqma.plugin.controller import Controller
+from napari_flyqma.plugin.widgets.panel import Panel, Tools
 from napari_flyqma.plugin.widgets.parts import Choice, Text, button, checkbox, paragraphs, row, table
 from napari_flyqma.plugin.widgets.plot import Plots, drawing
-from napari_flyqma.plugin.widgets.tools import Tools
-from napari_flyqma.plugin.workbench import Workbench
+from napari_flyqma.plugin.worker import guarded
 from napari_flyqma.report.wording import percent
 from napari_flyqma.study.results.mosaic import ImageResults
 from napari_flyqma.study.viewing.curation import as_cells, inside_outline
@@ -23,10 +22,10 @@ _REACH = 8
 class CuratePanel(Panel):
     is_blind_safe = True
 
-    def __init__(self, bench: Workbench) -> None:
-        super().__init__(bench)
-        session, curator = bench.session, bench.views.curator
-        self._tools = tools = Tools(bench, self)
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
+        state, curator = controller.state, controller.layers.curator
+        self._tools = tools = Tools(controller, self)
         self.click = tools.mouse(
             "Click", "click", "Click a nucleus. Ctrl-click adds one, and Shift-drag is a lasso."
         )
@@ -57,7 +56,7 @@ class CuratePanel(Panel):
         self.add(row(self.review, self.back)).layout().setStretch(0, 2)  # type: ignore[union-attr]
         self.blind = checkbox(
             "Blind",
-            session.set_blind,
+            state.set_blind,
             "Hide the reporter, the automatic labels and all statistics while you label.",
         )
         self.disagreements = checkbox(
@@ -78,22 +77,22 @@ class CuratePanel(Panel):
         )
         self._refitting = self.add(row(self.refit, self.unfit))
         self.across = Choice(self.refresh, "What to plot across.")
-        self.plots = self.add(Plots(bench, self.refresh, "by", self.across))
+        self.plots = self.add(Plots(controller, self.refresh, "by", self.across))
         self.plots.choice.setMinimumContentsLength(6)
         self.plots.canvas.is_traceable = True
         self.plots.canvas.traced.connect(lambda points: guarded(lambda: self._select_points(points))())
         self._plot_hint = self.hint("Draw around points to select their nuclei.")
         self._points: Floats = np.empty((0, 2))
-        session.selected.connect(guarded(self._show_selection))
+        state.selected.connect(guarded(self._show_selection))
         curator.reviewed.connect(guarded(self._show_selection))
 
     def refresh(self) -> None:
-        session, results, blind = self.session, self.session.results, self.session.blind
-        marks = list(session.disc.marked.values()) if session.disc and session.outlines else []
+        state, results, blind = self.state, self.state.results, self.state.blind
+        marks = list(state.disc.marked.values()) if state.disc and state.outlines else []
         labelled = [mark for mark in marks if mark.genotype is not None]
         self._tools.refresh()
         self.blind.setChecked(blind)
-        self.reviewed.setChecked(bool(session.disc and session.disc.record.reviewed))
+        self.reviewed.setChecked(bool(state.disc and state.disc.record.reviewed))
         self.disagreements.setEnabled(not blind)
         self.refit.setEnabled(any(not mark.given for mark in labelled))
         self.unfit.setEnabled(any(mark.given for mark in labelled))
@@ -109,19 +108,19 @@ class CuratePanel(Panel):
             self.agreement.say(
                 f"You have labelled {len(labelled):,}. The review goes through the cells in a random order."
             )
-        elif results and (session.agreement or not marks):
+        elif results and (state.agreement or not marks):
             self.agreement.say(self._describe_agreement(sum(mark.given for mark in labelled)), markup=True)
         else:
             self.agreement.withdraw(self.why_no_results)
         self._show_selection()
 
     def left(self) -> None:
-        self.bench.views.mouse.use("click")
+        self.controller.layers.mouse.use("click")
         self.disagreements.setChecked(False)
         self._show_disagreements(False)
 
     def _describe_agreement(self, given: int) -> str:
-        score, scheme = self.session.agreement, self.session.scheme
+        score, scheme = self.state.agreement, self.state.scheme
         unjudged = f"{given:,} labels that the fit was given are not counted." if given else ""
         if not (score and score.metrics["cells"]):
             return paragraphs(
@@ -137,7 +136,7 @@ class CuratePanel(Panel):
         return paragraphs([f"{agreement} {unjudged}"]) + table(header, lines)
 
     def _plot(self, results: ImageResults) -> None:
-        cells, roles, scheme = results.cells, results.disc.roles, self.session.scheme
+        cells, roles, scheme = results.cells, results.disc.roles, self.state.scheme
         names = [
             *map(columns.corrected, roles.reporter),
             "confidence",
@@ -156,25 +155,25 @@ class CuratePanel(Panel):
         self.plots.offer((results.key, axes, scheme), dict.fromkeys(names, draw))
 
     def _show_selection(self) -> None:
-        session, visited = self.session, self.bench.views.curator.visited
-        start = "Review in a random order" if session.blind else "Review the least confident"
+        state, visited = self.state, self.controller.layers.curator.visited
+        start = "Review in a random order" if state.blind else "Review the least confident"
         self.review.setText(f"Next ({len(visited):,} seen)  N" if visited else f"{start}  N")
         self.back.setEnabled(len(visited) > 1)
         for widget in (self.reset, self.exclude):
-            widget.setEnabled(bool(session.selection))
+            widget.setEnabled(bool(state.selection))
         for widget in (self.clone, self.accept):
-            widget.setEnabled(bool(session.selection) and not session.blind)
-        if self.isVisible() and session.results and len(self._points) == len(session.results.cells):
-            rows = session.results.disc.rows(list(session.selection))
+            widget.setEnabled(bool(state.selection) and not state.blind)
+        if self.isVisible() and state.results and len(self._points) == len(state.results.cells):
+            rows = state.results.disc.rows(list(state.selection))
             self.plots.canvas.ring(self._points[rows[rows >= 0]])
 
     def _select_points(self, trace: Floats) -> None:
-        if not (results := self.session.results):
+        if not (results := self.state.results):
             return
         canvas = self.plots.canvas
         points, line = canvas.to_screen(self._points), canvas.to_screen(trace)
         if np.ptp(line, axis=0).max() > _REACH:
-            self.session.select(as_cells(results.cells[inside_outline(points, line)]))
+            self.state.select(as_cells(results.cells[inside_outline(points, line)]))
             return
         distances = np.nan_to_num(np.hypot(*(points - line[0]).T), nan=np.inf)
         cells = (
@@ -182,17 +181,17 @@ class CuratePanel(Panel):
             if distances.min(initial=np.inf) <= _REACH
             else []
         )
-        self.session.select(cells)
+        self.state.select(cells)
         if cells:
-            self.bench.views.centre_on(cells[0])
+            self.controller.layers.centre_on(cells[0])
 
     def _show_disagreements(self, only: bool) -> None:
-        genotypes = self.bench.views.genotypes
+        genotypes = self.controller.layers.genotypes
         genotypes.only_disagreements = only
         genotypes.sync()
 
     def _mark_reviewed(self, reviewed: bool) -> None:
-        self.session.edit(lambda study, disc: study.update_disc(disc, reviewed=reviewed))
+        self.state.edit(lambda study, disc: study.update_disc(disc, reviewed=reviewed))
 
     def _refit(self, use_manual: bool) -> None:
-        self.session.edit(lambda study, disc: study.refit(use_manual, disc=disc))
+        self.state.edit(lambda study, disc: study.refit(use_manual, disc=disc))

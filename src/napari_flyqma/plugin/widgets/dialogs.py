@@ -1,7 +1,7 @@
 """Asking for files and columns. Each returns nothing if the user cancels."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from qtpy.QtCore import Qt, QUrl
@@ -16,6 +16,11 @@ from qtpy.QtWidgets import (
     QLabel,
     QWidget,
 )
+
+from napari_flyqma.plugin.state import ViewerState
+from napari_flyqma.plugin.widgets import dialogs
+
+Positions = dict[Path, tuple[str, str]]
 
 
 def ask_files(parent: QWidget, title: str, start: Path | None = None) -> list[Path]:
@@ -64,3 +69,19 @@ def ask_positions(table: str, columns: Sequence[str]) -> tuple[str, str] | None:
 def show_file(path: Path) -> None:
     """Open a file or folder in the program that the system has for it."""
     QDesktopServices.openUrl(QUrl.fromLocalFile(str(path)))
+
+
+def settle_positions(state: ViewerState, paths: Sequence[Path], then: Callable[[Positions], object]) -> None:
+    """Call `then` with the x and y that the user names for each table in doubt, unless they cancel."""
+    from napari_flyqma.study.viewing.starting import doubtful_tables
+
+    def ask(groups: dict[tuple[str, ...], list[Path]]) -> None:
+        chosen: Positions = {}
+        for columns, files in groups.items():
+            title = files[0].name + " and the tables like it" * (len(files) > 1)
+            if not (answer := dialogs.ask_positions(title, columns)):
+                return
+            chosen |= dict.fromkeys(files, answer)
+        then(chosen)
+
+    state.worker.start("files", lambda _: doubtful_tables(paths), ask, title="Reading")

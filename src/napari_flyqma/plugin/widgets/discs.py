@@ -6,16 +6,14 @@ from typing import Any
 from napari.utils.notifications import show_info
 
 from napari_flyqma.model.errors import InputError
-from napari_flyqma.plugin.messages import guarded
+from napari_flyqma.plugin.controller import Controller
 from napari_flyqma.plugin.widgets import dialogs
-from napari_flyqma.plugin.widgets.listing import Listing
+from napari_flyqma.plugin.widgets.dialogs import Positions, settle_positions
 from napari_flyqma.plugin.widgets.panel import Panel
-from napari_flyqma.plugin.widgets.parts import Text, button, paragraphs, row
-from napari_flyqma.plugin.widgets.positions import Positions, settle_positions
-from napari_flyqma.plugin.workbench import Workbench
+from napari_flyqma.plugin.widgets.parts import Listing, Text, button, paragraphs, row
+from napari_flyqma.plugin.worker import guarded
 from napari_flyqma.study.inputs.plan import Inputs
 from napari_flyqma.study.recipe_file import read_recipe, write_recipe
-from napari_flyqma.study.viewing.opened import Opened
 from napari_flyqma.study.viewing.starting import add_files, add_inputs, add_opened
 
 _NAME, _CONDITION, _STATE, _USE = range(4)
@@ -26,8 +24,8 @@ class DiscsPanel(Panel):
 
     is_blind_safe = True
 
-    def __init__(self, bench: Workbench) -> None:
-        super().__init__(bench)
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
         self.setAcceptDrops(True)
         self.list = self.add(
             Listing(
@@ -70,30 +68,30 @@ class DiscsPanel(Panel):
         self._current = ""
 
     def refresh(self) -> None:
-        session, now = self.session, self.session.now
-        assert now
-        failed = session.analysis.failures if session.analysis else {}
-        self._names, rows = list(now.discs), []
-        for name, disc in now.discs.items():
+        state = self.state
+        assert state.snapshot
+        failed = state.analysis.failures if state.analysis else {}
+        self._names, rows = list(state.snapshot.discs), []
+        for name, disc in state.snapshot.discs.items():
             record = disc.record
-            state = (
-                "failed" if name in failed else "control" if record.control else session.states.get(name, "")
+            stage = (
+                "failed" if name in failed else "control" if record.control else state.states.get(name, "")
             )
-            rows.append((name, record.condition or "", state, not record.excluded))
+            rows.append((name, record.condition or "", stage, not record.excluded))
         self.list.display(rows)
-        if session.disc and session.disc.id != self._current:
-            self._current = session.disc.id
-            self.list.selectRow(self._names.index(session.disc.name))
-        self.list.setColumnHidden(_CONDITION, session.blind)
-        others = len(self._others())
+        if state.disc and state.disc.id != self._current:
+            self._current = state.disc.id
+            self.list.selectRow(self._names.index(state.disc.name))
+        self.list.setColumnHidden(_CONDITION, state.blind)
+        others = len(self.controller.images.others())
         self.add_open.setText(
             f"Add the {others} other open images" if others > 1 else "Add the other open image"
         )
         self.add_open.setVisible(others > 0)
-        if session.blind:
+        if state.blind:
             self.flags.say("")
-        elif session.analysis:
-            self.flags.say(paragraphs([*failed.values(), *session.flags]), markup=True)
+        elif state.analysis:
+            self.flags.say(paragraphs([*failed.values(), *state.flags]), markup=True)
         else:
             self.flags.withdraw("")
 
@@ -104,26 +102,20 @@ class DiscsPanel(Panel):
         guarded(lambda: self.add_paths([Path(url.toLocalFile()) for url in event.mimeData().urls()]))()
 
     def add_paths(self, paths: list[Path]) -> None:
-        session, chosen_for = self.session, self.session.study
+        state, chosen_for = self.state, self.state.study
 
         def add(positions: Positions) -> None:
-            if session.study is chosen_for:
-                session.run(
-                    "Adding files", lambda study, _: add_files(study, paths, positions), session.finish_adding
+            if state.study is chosen_for:
+                state.run(
+                    "Adding files", lambda study, _: add_files(study, paths, positions), state.finish_adding
                 )
 
         if paths:
-            settle_positions(session, paths, add)
-
-    def _others(self) -> list[Opened]:
-        study = self.session.study
-        return [
-            group.image for group in self.bench.images.groups if study and group.image.study != study.folder
-        ]
+            settle_positions(state, paths, add)
 
     def _show(self, line: int, column: int) -> None:
         if len(self.list.chosen) == 1 and column in (_NAME, _STATE):
-            self.session.show_disc(self._names[line])
+            self.state.show_disc(self._names[line])
 
     def _change(self, line: int, column: int, value: Any) -> None:
         changes = {
@@ -132,14 +124,14 @@ class DiscsPanel(Panel):
             _USE: {"excluded": not value},
         }[column]
         lines = self.list.chosen if column == _CONDITION and line in self.list.chosen else [line]
-        names, study = [self._names[each] for each in lines], self.session.study
+        names, study = [self._names[each] for each in lines], self.state.study
         assert study
         with study.edit("Change discs"):
             for name in names:
                 study.update_disc(name, **changes)
 
     def _remove(self) -> None:
-        names, study = [self._names[line] for line in self.list.chosen], self.session.study
+        names, study = [self._names[line] for line in self.list.chosen], self.state.study
         if not (names and study):
             raise InputError("Choose a disc in the list first.")
         with study.edit("Remove discs"):
@@ -149,34 +141,34 @@ class DiscsPanel(Panel):
     def _ask_files(self) -> None:
         self.add_paths(
             dialogs.ask_files(
-                self, "Add images or tables", self.session.study.folder.parent if self.session.study else None
+                self, "Add images or tables", self.state.study.folder.parent if self.state.study else None
             )
         )
 
     def _ask_sheet(self) -> None:
         if path := dialogs.ask_file(self, "Choose a sample sheet"):
-            self.session.run(
+            self.state.run(
                 "Adding files",
                 lambda study, _: add_inputs(study, Inputs(samples=path)),
-                self.session.finish_adding,
+                self.state.finish_adding,
             )
 
     def _add_open(self) -> None:
-        images = self._others()
-        self.session.run(
-            "Adding images", lambda study, _: add_opened(study, images), lambda _: self.session.recompute()
+        images = self.controller.images.others()
+        self.state.run(
+            "Adding images", lambda study, _: add_opened(study, images), lambda _: self.state.recompute()
         )
 
     def _analyse_all(self) -> None:
-        self.session.analyse_all(lambda: show_info("All discs are analysed. The report is in Export."))
+        self.state.analyse_all(lambda: show_info("All discs are analysed. The report is in Export."))
 
     def _save_recipe(self) -> None:
-        assert self.session.study
+        assert self.state.study
         if path := dialogs.ask_new_file(
-            self, "Save the recipe", self.session.study.folder.parent / "recipe", [".toml"]
+            self, "Save the recipe", self.state.study.folder.parent / "recipe", [".toml"]
         ):
-            write_recipe(path, self.session.recipe)
+            write_recipe(path, self.state.recipe)
 
     def _load_recipe(self) -> None:
         if path := dialogs.ask_file(self, "Choose a recipe"):
-            self.session.set_recipe(**dict(read_recipe(path)))
+            self.state.set_recipe(**dict(read_recipe(path)))

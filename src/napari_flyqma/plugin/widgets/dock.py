@@ -1,4 +1,4 @@
-"""The plugin's one dock."""
+"""The plugin's one dock: its tabs, and which panel is in view."""
 
 from __future__ import annotations
 
@@ -6,27 +6,72 @@ from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from napari.utils.theme import get_theme
 from qtpy.QtCore import QCoreApplication, QEvent, QSize, Qt
 from qtpy.QtWidgets import QHBoxLayout, QPushButton, QScrollArea, QSizePolicy, QVBoxLayout, QWidget
 
-from napari_flyqma.plugin.launch import PLUGIN
-from napari_flyqma.plugin.messages import guarded
-from napari_flyqma.plugin.turns import Steps
+from napari_flyqma.plugin.controller import Controller
+from napari_flyqma.plugin.launch import PLUGIN, find_dock
 from napari_flyqma.plugin.widgets import dialogs
 from napari_flyqma.plugin.widgets.header import Header
 from napari_flyqma.plugin.widgets.panel import Panel
 from napari_flyqma.plugin.widgets.parts import Text, button
-from napari_flyqma.plugin.widgets.style import style_sheet
-from napari_flyqma.plugin.widgets.tabs import TABS
-from napari_flyqma.plugin.workbench import Workbench
+from napari_flyqma.plugin.worker import guarded
 
 if TYPE_CHECKING:
     from napari_flyqma.plugin.widgets.legend import Legend
 
-
 _WIDTH = 400
+_STYLE = """
+QPushButton#primary {{ background: {current}; font-weight: bold; }}
+QPushButton#primary:disabled {{ background: {foreground}; }}
+QPushButton#tab {{ background: transparent; border-radius: 0; padding: 5px 4px; font-size: {font};
+                   border-bottom: 2px solid {foreground}; }}
+QPushButton#tab:hover {{ background: {foreground}; }}
+QPushButton#tab:checked {{ background: {foreground}; border-bottom: 2px solid {current}; }}
+QPushButton#fold {{ background: transparent; text-align: left; padding: 3px 0; }}
+QPushButton#legend {{ background: {foreground}; text-align: left; font-size: {font}; }}
+QPushButton#legend:hover, QPushButton#fold:hover {{ background: {primary}; }}
+QLabel#heading {{ font-weight: bold; padding-top: 4px; }}
+QLabel#hint {{ color: {quiet}; font-size: {font}; }}
+QLabel#problem {{ border-left: 3px solid {warning}; padding-left: 5px; }}
+QProgressBar::chunk {{ background: {current}; }}
+"""
+
+
+class Tab(NamedTuple):
+    """A panel's title. Its class is `<title>Panel`, imported when it is first shown."""
+
+    title: str
+    tip: str
+    #: What must be there for the panel to show; else the dock says what to do first.
+    needs: Literal["nothing", "image", "study"] = "study"
+    #: The module in `widgets`, if that is not named as the title is.
+    module: str = ""
+
+
+#: The steps in order, and below them the rest.
+TABS = (
+    (
+        Tab("Channels", "Say what each channel shows.", "image"),
+        Tab("Segment", "Find the nuclei, and mend their outlines.", "image"),
+        Tab("Correct", "Take the marker's bleedthrough out of the reporter.", "image"),
+        Tab("Annotate", "Give each nucleus its genotype.", "image"),
+        Tab("Region", "Choose which cells are compared, and draw the furrow."),
+        Tab("Compare", "The reporter in each genotype.", "image"),
+    ),
+    (
+        Tab("Curate", "Check and correct the genotypes."),
+        Tab("Clones", "The clones' sizes, shapes and coverage."),
+        Tab("Track", "Follow a movie's cells into lineages.", "nothing"),
+        Tab("Discs", "The study's discs and their conditions."),
+        Tab("Export", "The report, tables and pictures."),
+        Tab("Simulate", "Make a disc whose truth is known.", "nothing"),
+        Tab("Benchmark", "Score the annotation methods on simulated clones.", "nothing", "simulate"),
+    ),
+)
 
 
 class Dock(QWidget):
@@ -36,9 +81,14 @@ class Dock(QWidget):
         super().__init__()
         # napari hands some plugins a proxy, which slows every call and makes new objects of its layers.
         self.viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
-        self.bench = Workbench(self.viewer)
-        self.session = self.bench.session
-        self.header = Header(self.bench, self._ask_to_open)
+        # napari names a dock in one way from its menu and in another from a script, so it may ask for two.
+        earlier = find_dock(self.viewer)
+        table_study = earlier and not earlier.state.image and earlier.state.study
+        if earlier:
+            self.viewer.window.remove_dock_widget(earlier)
+        self.controller = Controller(self.viewer)
+        self.state = self.controller.state
+        self.header = Header(self.controller, self._ask_to_open)
         self.legend: Legend | None = None
         self.tabs: dict[str, QPushButton] = {}
         self.current = TABS[0][0].title
@@ -48,14 +98,16 @@ class Dock(QWidget):
         self.notice = Text(role="hint")
         self.example = button("Try a simulated eye disc", self._open_example)
         self._lay_out()
-        self.bench.changed.connect(guarded(self._refresh))
-        self.session.analysed.connect(guarded(self._show_result))
+        self.controller.changed.connect(guarded(self._refresh))
+        self.state.analysed.connect(guarded(self._show_result))
         self.viewer.events.theme.connect(self._restyle)
-        self.destroyed.connect(self.bench.abandon)
+        self.destroyed.connect(self.controller.abandon)
         if application := QCoreApplication.instance():
-            application.aboutToQuit.connect(self.bench.abandon)
+            application.aboutToQuit.connect(self.controller.abandon)
         self._restyle()
         self._refresh()
+        if table_study:  # any other is found by its image
+            self.state.open_study(table_study.folder)
 
     def open(self, paths: Sequence[Path]) -> None:
         """Open images or tables as layers; open a study, saved work or a folder of images as a study."""
@@ -67,17 +119,16 @@ class Dock(QWidget):
             if not is_image(path) and (
                 path.is_dir() or folders.is_study(path) or path.suffix.lower() == ".zip"
             ):
-                self.session.open_study(path)
+                self.state.open_study(path)
             elif is_image(path) and not is_mask_name(image_name(path)):
-                # napari's own way reads the file and adds all its layers without a pause.
-                self.bench.arrivals.open(partial(_read, path), "Opening")
+                self.controller.images.open(partial(_read, path), "Opening")
             else:
                 self.viewer.open(path, plugin=PLUGIN)
 
     def panel(self, title: str) -> Any:
         if title not in self._panels:
-            module = import_module(f"{__package__}.{title.lower()}")
-            self._panels[title] = panel = getattr(module, f"{title}Panel")(self.bench)
+            module = import_module(f"{__package__}.{_tab(title).module or title.lower()}")
+            self._panels[title] = panel = getattr(module, f"{title}Panel")(self.controller)
             panel.hide()
             self._pages.insertWidget(0, panel)
         return self._panels[title]
@@ -89,7 +140,9 @@ class Dock(QWidget):
         # Closing a dock in napari takes its widget out of the window, and sends nothing else.
         if event.type() == QEvent.Type.ParentChange and self.parent() is None:
             self.viewer.events.theme.disconnect(self._restyle)
-            self.bench.close()
+            if self._in_view:
+                self._in_view.left()
+            self.controller.close()
         return bool(super().event(event))
 
     def _lay_out(self) -> None:
@@ -127,20 +180,18 @@ class Dock(QWidget):
         self._scroll.ensureVisible(0, 0)
 
     def _refresh(self) -> None:
-        session = self.session
+        state = self.state
         self.header.refresh()
-        if session.study is not self._study:
-            self._study = session.study
-            if session.has_movies:
+        if state.study is not self._study:
+            self._study = state.study
+            if state.is_movie:
                 self.current = "Track"
         for title, tab in self.tabs.items():
             tab.setChecked(title == self.current)
         obstacle = self._obstacle()
-        panel = None if obstacle else self._panels.get(self.current)
-        if not (obstacle or panel):
-            session.turns.run(self._build(self.current))
+        panel = None if obstacle else self.panel(self.current)
         self.notice.say(obstacle)
-        self.example.setVisible(bool(obstacle) and not (session.image or session.study))
+        self.example.setVisible(bool(obstacle) and not (state.image or state.study))
         if panel is not self._in_view:
             before, self._in_view = self._in_view, panel
             if before:
@@ -151,44 +202,38 @@ class Dock(QWidget):
                 panel.entered()
         if panel:
             panel.refresh()
-        if session.outlines and not self.legend:
+        if state.outlines and not self.legend:
             from napari_flyqma.plugin.widgets.legend import Legend
 
-            self.legend = Legend(self.bench)
+            self.legend = Legend(self.controller)
             self._column.addWidget(self.legend)
         if self.legend:
-            self.legend.setVisible(session.outlines is not None)
-            if session.outlines:
+            self.legend.setVisible(state.outlines is not None)
+            if state.outlines:
                 self.legend.refresh()
-
-    def _build(self, title: str) -> Steps:
-        panel = self.panel(title)
-        yield
-        panel.ensurePolished()
-        yield
-        if title == self.current and self._in_view is None:
-            self._refresh()
 
     def _obstacle(self) -> str:
         """Say what keeps the current panel from showing, without importing it if nothing is open."""
-        session = self.session
-        if session.blind and not self.panel(self.current).is_blind_safe:
+        state = self.state
+        if state.blind and not self.panel(self.current).is_blind_safe:
             return "Blind mode hides this. Switch it off in Curate."
-        needs = next(tab.needs for tabs in TABS for tab in tabs if tab.title == self.current)
+        needs = _tab(self.current).needs
         if needs == "nothing":
             return ""
-        if not (session.image or session.study):
+        if not (state.image or state.study):
             return (
                 "1.  Drop an image on this window, or press Open.\n\n"
                 "2.  Say what each channel shows.\n\n3.  Press Analyse.\n"
             )
-        if not session.study and needs == "study":
+        if not state.study and needs == "study":
             return "Set the roles in Channels, then press Analyse."
         return ""
 
     def _show_result(self) -> None:
-        if self.current == "Channels" and not self.session.blind:
-            self._turn_to("Compare" if self.session.roles.reporter else "Clones")
+        if self.current == "Channels" and not self.state.blind:
+            self._turn_to(
+                "Track" if self.state.is_movie else "Compare" if self.state.roles.reporter else "Clones"
+            )
 
     def _ask_to_open(self) -> None:
         self.open(dialogs.ask_files(self, "Open images, a table or a study.flyqma"))
@@ -200,13 +245,24 @@ class Dock(QWidget):
             return eye_disc()
 
         self.current = "Channels"
-        self.bench.arrivals.open(simulate, "Simulating")
+        self.controller.images.open(simulate, "Simulating")
 
     def _restyle(self) -> None:
         self.setStyleSheet(style_sheet(self.viewer.theme))
+
+
+def _tab(title: str) -> Tab:
+    return next(tab for tabs in TABS for tab in tabs if tab.title == title)
 
 
 def _read(path: Path, _: object) -> Any:
     from napari_flyqma.plugin.readers import read_images
 
     return read_images(str(path))
+
+
+def style_sheet(name: str) -> str:
+    theme = get_theme(name)
+    colors = {part: getattr(theme, part).as_hex() for part in ("current", "foreground", "primary", "warning")}
+    quiet = "rgba({}, {}, {}, 175)".format(*theme.text.as_rgb_tuple()[:3])
+    return _STYLE.format(**colors, quiet=quiet, font=theme.font_size)

@@ -5,13 +5,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from napari_flyqma.plugin.computing import snapshot
+from napari_flyqma.plugin.controller import Controller
 from napari_flyqma.plugin.widgets import dialogs
 from napari_flyqma.plugin.widgets.panel import Panel
 from napari_flyqma.plugin.widgets.parts import Choice, Text, button, row
-from napari_flyqma.plugin.workbench import Workbench
 from napari_flyqma.plugin.worker import Job
 from napari_flyqma.study.study import Study
+from napari_flyqma.study.viewing.results import snapshot
 
 _FOLDER = "exports"
 _TABLES = {"Excel and Prism": "xlsx", "CSV": "csv", "Parquet": "parquet"}
@@ -19,8 +19,8 @@ _FIGURES = ("SVG", "PDF", "PNG")
 
 
 class ExportPanel(Panel):
-    def __init__(self, bench: Workbench) -> None:
-        super().__init__(bench)
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
         self.report = self.add(
             button(
                 "Write and open the report",
@@ -44,11 +44,11 @@ class ExportPanel(Panel):
         self.add(row(self.picture, self.picture_format))
         self.images = button(
             "Label images",
-            partial(self._write, "export_images"),
+            partial(self._write, "images"),
             "Nuclei and genotypes as calibrated OME-TIFF.",
         )
         self.outlines = button(
-            "Outlines", partial(self._write, "export_outlines"), "Clones and regions for Fiji and QuPath."
+            "Outlines", partial(self._write, "outlines"), "Clones and regions for Fiji and QuPath."
         )
         self.add(row(self.images, self.outlines))
         self.hint("The study's folder always has the tables as CSV, and they follow your edits.")
@@ -58,11 +58,11 @@ class ExportPanel(Panel):
 
     def refresh(self) -> None:
         for widget in (self.report, self.tables, self.figures, self.images, self.outlines):
-            widget.setEnabled(
-                any(state in ("analysed", "reviewed") for state in self.session.states.values())
-            )
-        self.picture.setEnabled(self.session.outlines is not None)
-        if not self.session.analysis:
+            widget.setEnabled(any(state in ("analysed", "reviewed") for state in self.state.states.values()))
+        self.picture.setEnabled(self.state.outlines is not None)
+        for part in (self.picture, self.picture_format, self.outlines):
+            part.setVisible(not self.state.is_movie)
+        if not (self.state.analysis or self.state.lineages):
             self._last = None
             self.saved.say("")
 
@@ -75,37 +75,38 @@ class ExportPanel(Panel):
             export_report(study, analysis, progress=job)
             return study.folder / "report.html"
 
-        self.session.run("Writing the report", write, dialogs.show_file, lane="files")
+        self.state.run("Writing the report", write, dialogs.show_file, lane="files")
 
     def _tables(self) -> None:
-        self._write("export_tables", formats=_TABLES[self.table_format.currentText()])
+        self._write("tables", formats=_TABLES[self.table_format.currentText()])
 
     def _figures(self) -> None:
-        self._write("export_figures", formats=self.figure_format.currentText().lower())
+        self._write("figures", formats=self.figure_format.currentText().lower())
 
     def _picture(self) -> None:
-        disc, layers = self.session.disc, self.bench.images.channels
+        disc, layers = self.state.disc, self.controller.images.channels
         assert disc
         channels = [disc.channels[index] for index, layer in layers.items() if layer.visible]
         kind = self.picture_format.currentText().lower()
         self._write(
-            "export_pictures",
+            "pictures",
             formats=kind,
             discs=[disc.name],
             channels=channels,
-            plane=self.bench.views.plane(),
+            plane=self.controller.layers.plane(),
         )
 
-    def _write(self, name: str, **options: Any) -> None:
+    def _write(self, kind: str, **options: Any) -> None:
         def write(study: Study, job: Job) -> list[Path]:
             from napari_flyqma.api import exporting
 
-            written: list[Path] = getattr(exporting, name)(
-                snapshot(study, job), study.folder / _FOLDER, progress=job, **options
+            results, folder = snapshot(study, job), study.folder / _FOLDER
+            written: list[Path] = getattr(exporting, f"export_{kind}")(
+                results, folder, progress=job, **options
             )
             return written
 
-        self.session.run("Exporting", write, self._show_written, lane="files")
+        self.state.run("Exporting", write, self._show_written, lane="files")
 
     def _show_written(self, paths: list[Path]) -> None:
         self._last = Path(os.path.commonpath([path.parent for path in paths])) if paths else None
@@ -113,5 +114,5 @@ class ExportPanel(Panel):
         self.saved.say(f"Saved {what} in {self._last}" if paths else "There was nothing to save.")
 
     def _open_folder(self) -> None:
-        assert self.session.study
-        dialogs.show_file(self._last or self.session.study.folder)
+        assert self.state.study
+        dialogs.show_file(self._last or self.state.study.folder)

@@ -11,8 +11,8 @@ from qtpy.QtWidgets import QAbstractItemView, QFormLayout, QLabel, QWidget
 
 from napari_flyqma.model.errors import FlyqmaError
 from napari_flyqma.model.settings import Settings
-from napari_flyqma.plugin.messages import guarded
 from napari_flyqma.plugin.widgets.parts import Text, ignore_wheel, tooltip
+from napari_flyqma.plugin.worker import guarded
 
 # The settings that name channels, which are chosen and not typed.
 _CHANNEL_LISTS = ("ring", "sources", "yes_no")

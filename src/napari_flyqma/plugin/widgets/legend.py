@@ -9,9 +9,9 @@ from qtpy.QtWidgets import QGridLayout, QPushButton, QSizePolicy, QVBoxLayout, Q
 
 from napari_flyqma.model import columns
 from napari_flyqma.model.schemes import UNLABELLED, Scheme
-from napari_flyqma.plugin.messages import guarded
+from napari_flyqma.plugin.controller import Controller
 from napari_flyqma.plugin.widgets.parts import UPDATING, Text, button
-from napari_flyqma.plugin.workbench import Workbench
+from napari_flyqma.plugin.worker import guarded
 from napari_flyqma.study.discs.disc import Cell
 
 _COLUMNS = 3
@@ -31,9 +31,9 @@ _NAPARI_TOOL_HINT = "One of napari's tools is in hand. Put it away to click nucl
 class Legend(QWidget):
     """Each entry is also a button that labels the selected nuclei."""
 
-    def __init__(self, bench: Workbench) -> None:
+    def __init__(self, controller: Controller) -> None:
         super().__init__()
-        self._session, self._views = bench.session, bench.views
+        self._state, self._layers = controller.state, controller.layers
         self._scheme: Scheme | None = None
         self.buttons: list[QPushButton] = []
         self._grid = QGridLayout()
@@ -45,16 +45,16 @@ class Legend(QWidget):
         layout.setSpacing(3)
         layout.addLayout(self._grid)
         layout.addWidget(self.readout)
-        for signal in (self._views.mouse.hovered, self._views.mouse.tool_changed, self._session.selected):
+        for signal in (self._layers.mouse.hovered, self._layers.mouse.tool_changed, self._state.selected):
             signal.connect(guarded(self._describe))
 
     def refresh(self) -> None:
-        session, scheme = self._session, self._session.scheme
+        state, scheme = self._state, self._state.scheme
         if scheme != self._scheme:
             self._build(scheme)
         counts = None
-        if session.results and not session.blind:
-            cells = session.results.cells
+        if state.results and not state.blind:
+            cells = state.results.cells
             counts = cells["genotype"].to_numpy()[
                 cells["in_region"].to_numpy() & ~cells["excluded"].to_numpy()
             ]
@@ -71,7 +71,7 @@ class Legend(QWidget):
         for genotype in scheme.genotypes:
             tip = f"Label the selected nuclei {scheme.label(genotype)}. The count is of this disc's region."
             widget, swatch = (
-                button("", partial(self._views.curator.label, genotype), tip),
+                button("", partial(self._layers.curator.label, genotype), tip),
                 QPixmap(_SWATCH, _SWATCH),
             )
             swatch.fill(QColor(scheme.color(genotype)))
@@ -82,7 +82,7 @@ class Legend(QWidget):
             self.buttons.append(widget)
 
     def _describe(self) -> None:
-        mouse, selection = self._views.mouse, self._session.selection
+        mouse, selection = self._layers.mouse, self._state.selection
         cell = mouse.cell or (next(iter(selection)) if len(selection) == 1 else None)
         cell = None if mouse.tool in ("outline", "posterior") else cell
         self.readout.setWordWrap(not cell)  # or a long first line would push out the levels
@@ -98,18 +98,18 @@ class Legend(QWidget):
             self.readout.setText(_TOOL_HINTS[mouse.tool])
 
     def _describe_cell(self, cell: Cell) -> str:
-        session, scheme, results = self._session, self._session.scheme, self._session.results
-        mark = session.disc and session.disc.marked.get(cell)
+        state, scheme, results = self._state, self._state.scheme, self._state.results
+        mark = state.disc and state.disc.marked.get(cell)
         facts = [f"{scheme.label(mark.genotype)} by you"] if mark and mark.genotype is not None else []
         facts += ["excluded"] if mark and mark.excluded else []
-        if session.has_movies and session.last_cells is not None:
-            return self._describe_detection(cell, session.last_cells, facts)
+        if state.is_movie and state.last_cells is not None:
+            return self._describe_detection(cell, state.last_cells, facts)
         if not results or (at := results.disc.rows([cell])[0]) < 0:
             title = ": ".join(filter(None, [f"Nucleus {cell[1]}", ", ".join(facts)]))
-            return f"{title}\n{UPDATING if session.is_updating else ''}"
+            return f"{title}\n{UPDATING if state.is_updating else ''}"
         values, roles = results.cells.iloc[at], results.disc.roles
         names = [*roles.marker, *filter(None, [roles.nuclear])]
-        if not session.blind:
+        if not state.blind:
             sure = f" ({values['confidence']:.0%} sure)" if pd.notna(values["confidence"]) else ""
             facts.append(f"{'automatic ' * bool(facts)}{scheme.label(values['genotype_auto'])}{sure}")
             facts += ["outside the region"] * (not values["in_region"])
@@ -121,16 +121,16 @@ class Legend(QWidget):
         return f"Nucleus {cell[1]}: {', '.join(facts) or 'not labelled'}\n{' · '.join(levels)}"
 
     def _describe_detection(self, cell: Cell, cells: pd.DataFrame, facts: list[str]) -> str:
-        session = self._session
+        state = self._state
         found = cells[(cells["t"] == cell[0]) & (cells["label"] == cell[1])].to_dict("records")
         place = "In no track."
         for row in found:
             if row["track"] > 0:
                 place = f"Track {row['track']}, of lineage {row['lineage']}."
-            if not (facts or session.blind or row["genotype_auto"] == UNLABELLED):
-                facts = [session.scheme.label(row["genotype_auto"])]
+            if not (facts or state.blind or row["genotype_auto"] == UNLABELLED):
+                facts = [state.scheme.label(row["genotype_auto"])]
         title = ": ".join(filter(None, [f"Nucleus {cell[1]} of frame {cell[0]}", ", ".join(facts)]))
-        return f"{title}\n{UPDATING if session.is_updating else place}"
+        return f"{title}\n{UPDATING if state.is_updating else place}"
 
 
 def _level(value: float) -> str:

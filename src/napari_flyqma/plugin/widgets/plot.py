@@ -14,9 +14,9 @@ from qtpy.QtGui import QColor, QImage, QPainter, QPen, QPolygonF
 from qtpy.QtWidgets import QSizePolicy, QVBoxLayout, QWidget
 
 from napari_flyqma.model.arrays import Array, Floats
+from napari_flyqma.plugin.controller import Controller
 from napari_flyqma.plugin.widgets import dialogs
 from napari_flyqma.plugin.widgets.parts import Choice, button, row
-from napari_flyqma.plugin.workbench import Workbench
 from napari_flyqma.plugin.worker import Job
 
 Draw = Callable[[Any], object]
@@ -39,9 +39,9 @@ class Canvas(QWidget):
     #: Sent with the (N, 2) data coordinates of a drag over the plot; one point for a click.
     traced = Signal(object)
 
-    def __init__(self, bench: Workbench) -> None:
+    def __init__(self, controller: Controller) -> None:
         super().__init__()
-        self._bench = bench
+        self._controller = controller
         self.setFixedHeight(_HEIGHT)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.draw: Draw | None = None
@@ -75,15 +75,15 @@ class Canvas(QWidget):
 
     def _request(self) -> None:
         wanted = (
-            (self._key, self.width(), self.devicePixelRatioF(), self._bench.viewer.theme)
+            (self._key, self.width(), self.devicePixelRatioF(), self._controller.viewer.theme)
             if self.draw
             else None
         )
         if wanted != self._drawn_for and (self.isVisible() or not wanted):
-            self._drawn_for, lane, worker = wanted, f"plot {id(self)}", self._bench.session.worker
+            self._drawn_for, lane, worker = wanted, f"plot {id(self)}", self._controller.state.worker
             worker.cancel(lane)
             if self.draw:
-                theme = get_theme(self._bench.viewer.theme)
+                theme = get_theme(self._controller.viewer.theme)
                 size = (self.width() / _DOTS_AN_INCH, self.height() / _DOTS_AN_INCH)
                 dpi = round(_DOTS_AN_INCH * self.devicePixelRatioF())
                 colors = theme.background.as_hex(), theme.text.as_hex()
@@ -99,7 +99,7 @@ class Canvas(QWidget):
 
     def paintEvent(self, _: Any) -> None:  # noqa: N802
         self._request()  # after a change of size or theme
-        painter, ink = QPainter(self), QColor(get_theme(self._bench.viewer.theme).text.as_hex())
+        painter, ink = QPainter(self), QColor(get_theme(self._controller.viewer.theme).text.as_hex())
         painter.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.SmoothPixmapTransform)
         painter.setPen(QPen(ink, 1.5))
         if self.picture:
@@ -132,11 +132,13 @@ class Canvas(QWidget):
 class Plots(QWidget):
     """A choice of plots, with a button that saves the one on show. `extras` stand beside the choice."""
 
-    def __init__(self, bench: Workbench, on_choice: Callable[[], object], *extras: QWidget | str) -> None:
+    def __init__(
+        self, controller: Controller, on_choice: Callable[[], object], *extras: QWidget | str
+    ) -> None:
         super().__init__()
-        self._bench = bench
+        self._controller = controller
         self.choice = Choice(on_choice, "What to plot.")
-        self.canvas = Canvas(bench)
+        self.canvas = Canvas(controller)
         self.save_button = button(
             "Save…", self._save, "Save this plot as SVG, PDF or PNG, with editable text."
         )
@@ -160,7 +162,7 @@ class Plots(QWidget):
         self.save_button.setEnabled(False)
 
     def _save(self) -> None:
-        draw, study = self.canvas.draw, self._bench.session.study
+        draw, study = self.canvas.draw, self._controller.state.study
         start = (study.folder if study else Path.home()) / (self.choice.currentText() or "plot")
         if draw and (path := dialogs.ask_new_file(self, "Save the plot", start, (".svg", ".pdf", ".png"))):
 
@@ -169,7 +171,7 @@ class Plots(QWidget):
 
                 save_figure(path, draw)
 
-            self._bench.session.worker.start(
+            self._controller.state.worker.start(
                 "files", save, lambda _: show_info(f"Saved {path}"), title="Saving"
             )
 

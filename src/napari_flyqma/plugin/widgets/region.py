@@ -10,17 +10,14 @@ from napari_flyqma.comparison import describe_age, guess_furrow
 from napari_flyqma.io.regions import read_furrow, read_regions
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.regions import Region
-from napari_flyqma.plugin.layers.placement import shows_planes
-from napari_flyqma.plugin.messages import guarded
+from napari_flyqma.plugin.controller import Controller
+from napari_flyqma.plugin.layers.channels import shows_planes
 from napari_flyqma.plugin.widgets import dialogs
-from napari_flyqma.plugin.widgets.listing import Listing
-from napari_flyqma.plugin.widgets.panel import Panel
-from napari_flyqma.plugin.widgets.parts import Choice, Text, button, checkbox, row
+from napari_flyqma.plugin.widgets.compare import fold_changes
+from napari_flyqma.plugin.widgets.panel import Panel, Tools
+from napari_flyqma.plugin.widgets.parts import Choice, Listing, Text, button, checkbox, row
 from napari_flyqma.plugin.widgets.plot import Plots, drawing
-from napari_flyqma.plugin.widgets.result import fold_changes
-from napari_flyqma.plugin.widgets.tools import Tools
-from napari_flyqma.plugin.workbench import Workbench
-from napari_flyqma.plugin.worker import Job
+from napari_flyqma.plugin.worker import Job, guarded
 from napari_flyqma.study.study import Study
 
 _FREEHAND = "add_polygon_lasso"
@@ -42,10 +39,10 @@ _HOW = {
 class RegionPanel(Panel):
     is_blind_safe = True
 
-    def __init__(self, bench: Workbench) -> None:
-        super().__init__(bench)
-        self._views = views = bench.views
-        self._tools = tools = Tools(bench, self)
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
+        self._layers = layers = controller.layers
+        self._tools = tools = Tools(controller, self)
         self.shape = Choice(tip="The kind of shape to draw.", items=list(_SHAPES))
         self.include, self.exclude = (
             tools.napari(mode.title(), partial(self._draw, mode), partial(self._is_drawing, mode), tip)
@@ -61,8 +58,8 @@ class RegionPanel(Panel):
         )
         self.adjust = tools.napari(
             "Adjust",
-            partial(views.regions.use_tool, "direct"),
-            partial(_has_mode, views.regions, "direct"),
+            partial(layers.regions.use_tool, "direct"),
+            partial(_has_mode, layers.regions, "direct"),
             "Move a region's corners.",
         )
         self.remove = button("Remove", self._remove, "Remove the regions that are chosen in the list.")
@@ -74,7 +71,7 @@ class RegionPanel(Panel):
             checkbox("Leave out this plane", self._exclude_plane, "None of its cells are compared.")
         )
         self.heading("Furrow")
-        furrow = views.furrow
+        furrow = layers.furrow
         self.draw_furrow = tools.napari(
             "Draw",
             partial(furrow.use_tool, "add_polyline"),
@@ -101,12 +98,12 @@ class RegionPanel(Panel):
         self.age = self.hint()
         self.counts = self.add(Text())
         self.result = self.add(Text())
-        self.plots = self.add(Plots(bench, self.refresh))
-        views.mouse.tool_changed.connect(guarded(self._explain))
-        views.plane_changed.connect(guarded(self._show_plane))
+        self.plots = self.add(Plots(controller, self.refresh))
+        layers.mouse.tool_changed.connect(guarded(self._explain))
+        layers.plane_changed.connect(guarded(self._show_plane))
 
     def refresh(self) -> None:
-        session, disc = self.session, self.session.disc
+        state, disc = self.state, self.state.disc
         self.setEnabled(disc is not None)
         if not disc:
             return
@@ -121,22 +118,22 @@ class RegionPanel(Panel):
         ):
             for widget in widgets:
                 widget.setEnabled(bool(enabled))
-        self.guess.setEnabled(bool(session.results and session.roles.reporter and not session.blind))
+        self.guess.setEnabled(bool(state.results and state.roles.reporter and not state.blind))
         self._band_row.setVisible(furrow is not None)
         for end, value in zip(self.band, (furrow and furrow.band) or (None, None), strict=True):
             if not end.isModified():
                 end.setText("" if value is None else f"{value:g}")
-        self.age.say(describe_age(session.recipe.comparison, furrow is not None))
+        self.age.say(describe_age(state.recipe.comparison, furrow is not None))
         self._show_plane()
         self._explain()
         self._show_results()
 
     def left(self) -> None:
-        self.session.turns.later(self._views.put_tools_away)
+        self._layers.put_tools_away()
 
     def _show_results(self) -> None:
-        session, results, analysis = self.session, self.session.results, self.session.analysis
-        reporters = () if session.blind or not session.now else session.now.roles.reporter
+        state, results, analysis = self.state, self.state.results, self.state.analysis
+        reporters = () if state.blind or not state.snapshot else state.snapshot.roles.reporter
         self.plots.setVisible(bool(reporters))
         if results:
             inside = results.cells["in_region"]
@@ -148,7 +145,7 @@ class RegionPanel(Panel):
             self.plots.withdraw("")
         elif analysis:
             self.result.say(fold_changes(analysis), markup=True)
-            plots, condition = drawing("comparison"), session.disc and session.disc.record.condition
+            plots, condition = drawing("comparison"), state.disc and state.disc.record.condition
             profiles = {
                 f"{name} by age": plots.draw_age_profile(analysis.compared, name, analysis.scheme, condition)
                 for name in reporters
@@ -159,58 +156,58 @@ class RegionPanel(Panel):
             self.plots.withdraw(self.why_no_results)
 
     def _show_plane(self) -> None:
-        outlines, disc = self.session.outlines, self.session.disc
+        outlines, disc = self.state.outlines, self.state.disc
         has_planes = bool(outlines and np.prod(outlines.array.shape[:2]) > 1)
         self.plane.setVisible(has_planes)
         self.list.setColumnHidden(2, not has_planes)
-        self.plane.setChecked(bool(disc and self._views.cell_plane() in disc.selection.excluded_planes))
+        self.plane.setChecked(bool(disc and self._layers.cell_plane() in disc.selection.excluded_planes))
 
     def _explain(self) -> None:
         self._tools.refresh()
-        active = self.bench.viewer.layers.selection.active
-        usual = "" if self._views.regions.regions else "With no region, all cells are compared."
+        active = self.controller.viewer.layers.selection.active
+        usual = "" if self._layers.regions.regions else "With no region, all cells are compared."
         ours = {"outline": _FREEHAND, "posterior": "posterior"}
-        tool = ours.get(self._views.mouse.tool) or str(getattr(active, "mode", ""))
+        tool = ours.get(self._layers.mouse.tool) or str(getattr(active, "mode", ""))
         self.how.say(_HOW.get(tool, usual))
 
     def _draw(self, mode: Any) -> None:
-        views, tool = self._views, _SHAPES[self.shape.currentText()]
-        if tool == _FREEHAND and views.genotypes.outlines and shows_planes(self.bench.viewer):
+        layers, tool = self._layers, _SHAPES[self.shape.currentText()]
+        if tool == _FREEHAND and layers.genotypes.outlines and shows_planes(self.controller.viewer):
             # napari's lasso would paint every layer again at each move of the mouse.
-            views.regions.mode = mode
-            views.mouse.use("outline")
+            layers.regions.mode = mode
+            layers.mouse.use("outline")
         else:
-            views.regions.draw(mode, tool)
+            layers.regions.draw(mode, tool)
 
     def _is_drawing(self, mode: str, layer: Any) -> bool:
-        regions, mouse = self._views.regions, self._views.mouse
+        regions, mouse = self._layers.regions, self._layers.mouse
         has_tool = layer is regions.layer and layer.mode.startswith("add_")
         return regions.mode == mode and (has_tool or (mouse.tool == "outline" and mouse.is_in_hand))
 
     def _set_regions(self, regions: list[Region]) -> None:
-        self.session.edit(lambda study, disc: study.set_regions(regions, disc=disc))
+        self.state.edit(lambda study, disc: study.set_regions(regions, disc=disc))
 
     def _change(self, line: int, column: int, value: Any) -> None:
-        regions = list(self._views.regions.regions)
+        regions = list(self._layers.regions.regions)
         changes = (
             {
                 "name": str(value).removesuffix(_title(regions[line]).removeprefix(regions[line].name))
                 or "region"
             },
             {"mode": "exclude" if value else "include"},
-            {"plane": self._views.cell_plane() if value else None},
+            {"plane": self._layers.cell_plane() if value else None},
         )
         regions[line] = regions[line].replace(**changes[column])
         self._set_regions(regions)
 
     def _remove(self) -> None:
-        regions = self._views.regions.regions
+        regions = self._layers.regions.regions
         if not (chosen := self.list.chosen or [0] * (len(regions) == 1)):
             raise InputError("Choose a region in the list first.")
         self._set_regions([region for line, region in enumerate(regions) if line not in chosen])
 
     def _import(self) -> None:
-        disc, image = self.session.disc, self.session.image
+        disc, image = self.state.disc, self.state.image
         if disc and (path := dialogs.ask_file(self, "Import regions or a furrow")):
 
             def read(study: Study, _: Job) -> None:
@@ -225,38 +222,38 @@ class RegionPanel(Panel):
                 else:
                     study.set_regions([*study.disc(disc.name).selection.regions, *regions], disc=disc.name)
 
-            self.session.run("Importing", read)
+            self.state.run("Importing", read)
 
     def _exclude_plane(self, excluded: bool) -> None:
-        assert self.session.disc
-        planes, here = set(self.session.disc.selection.excluded_planes), {self._views.cell_plane()}
-        self.session.edit(
+        assert self.state.disc
+        planes, here = set(self.state.disc.selection.excluded_planes), {self._layers.cell_plane()}
+        self.state.edit(
             lambda study, disc: study.exclude_planes(planes | here if excluded else planes - here, disc=disc)
         )
 
     def _guess(self) -> None:
-        if results := self.session.results:
+        if results := self.state.results:
             cells, reporter = results.cells, results.disc.roles.reporter[0]
-            self.session.run(
+            self.state.run(
                 "Looking for the furrow",
                 lambda study, _: study.set_furrow(guess_furrow(cells, reporter), disc=results.disc.name),
             )
 
     def _set_band(self) -> None:
         ends = [end.text().strip().replace(",", ".").replace("−", "-") for end in self.band]
-        if (furrow := self._views.furrow.furrow) and any(end.isModified() for end in self.band):
+        if (furrow := self._layers.furrow.furrow) and any(end.isModified() for end in self.band):
             if any(ends) and not all(ends) and not furrow.band:
                 return  # the other end is still to come
             for end in self.band:
                 end.setModified(False)
             try:
-                self._views.furrow.set(furrow.replace(band=ends if all(ends) else None))
+                self._layers.furrow.set(furrow.replace(band=ends if all(ends) else None))
             finally:
                 self.refresh()
 
 
-def _has_mode(owned: Any, mode: str, layer: Any) -> bool:
-    return layer is owned.layer and layer.mode == mode
+def _has_mode(owner: Any, mode: str, layer: Any) -> bool:
+    return layer is owner.layer and layer.mode == mode
 
 
 def _title(region: Region) -> str:

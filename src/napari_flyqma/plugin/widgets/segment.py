@@ -7,15 +7,14 @@ import numpy as np
 from napari.layers import Labels
 
 from napari_flyqma.model.errors import InputError
-from napari_flyqma.plugin.layers.channels import frame_shape
-from napari_flyqma.plugin.layers.owned import VIEW
-from napari_flyqma.plugin.layers.placement import shows_planes
+from napari_flyqma.plugin.controller import Controller
+from napari_flyqma.plugin.layers.base import VIEW
+from napari_flyqma.plugin.layers.channels import frame_shape, shows_planes
+from napari_flyqma.plugin.layers.images import pixels
 from napari_flyqma.plugin.widgets import dialogs
 from napari_flyqma.plugin.widgets.form import SettingsForm
-from napari_flyqma.plugin.widgets.panel import Fold, Panel
+from napari_flyqma.plugin.widgets.panel import Fold, Panel, Tools
 from napari_flyqma.plugin.widgets.parts import Choice, Text, button, paragraphs, row
-from napari_flyqma.plugin.widgets.tools import Tools
-from napari_flyqma.plugin.workbench import Workbench
 from napari_flyqma.plugin.worker import Job
 from napari_flyqma.segmentation import SegmentationSettings
 from napari_flyqma.study.discs.channels import require_nuclear
@@ -28,39 +27,39 @@ _FOUND, _GIVEN, _FILE = "The nuclear stain", "Labels made elsewhere", "A mask fi
 class SegmentPanel(Panel):
     is_blind_safe = True
 
-    def __init__(self, bench: Workbench) -> None:
-        super().__init__(bench)
-        session, views = bench.session, bench.views
-        self._views = views
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
+        state, layers = controller.state, controller.layers
+        self._layers = layers
         self.summary = self.add(Text())
         self.source = Choice(
             self._choose_source, "Any Labels layer or mask, as from Cellpose or StarDist, can stand in."
         )
         self._source_row = self.add(row("Nuclei from", self.source))
-        self.form = SettingsForm(session.recipe.segmentation, self._hold)
+        self.form = SettingsForm(state.recipe.segmentation, self._hold)
         self.preview = button(
             "Preview in view", self._preview, "Try the settings on the area in view. Nothing is saved."
         )
         self.again = button(
-            "Segment", session.analyse, "Use the settings. Manual genotypes stay with their places."
+            "Segment", state.analyse, "Use the settings. Manual genotypes stay with their places."
         )
         self.previewed = Text(role="hint")
         self.settings = self.fold("Settings", self.form, row(self.preview, self.again), self.previewed)
         self.measurement = SettingsForm(
-            session.recipe.measurement, lambda new: session.set_recipe(measurement=new)
+            state.recipe.measurement, lambda new: state.set_recipe(measurement=new)
         )
         self._measuring = self.fold("Cytoplasm and membrane", self.measurement)
-        self._tools = tools = Tools(bench, self)
+        self._tools = tools = Tools(controller, self)
         self.add_tool = tools.mouse("Add", "add", "Click where a nucleus is missing.")
         self.split_tool = tools.mouse(
             "Split", "split", "Draw a line across a nucleus, or click it. K splits the selected one."
         )
         self.merge = button(
-            "Merge", views.curator.merge, "Make the selected nuclei one (J). Ctrl-click selects several."
+            "Merge", layers.curator.merge, "Make the selected nuclei one (J). Ctrl-click selects several."
         )
-        self.delete = button("Delete", views.curator.delete, "Delete the selected nuclei (Delete).")
+        self.delete = button("Delete", layers.curator.delete, "Delete the selected nuclei (Delete).")
         self.paint, self.erase = (
-            tools.napari(text, partial(views.nuclei.use_tool, mode), partial(self._is_held, mode), tip)
+            tools.napari(text, partial(layers.nuclei.use_tool, mode), partial(self._is_held, mode), tip)
             for text, mode, tip in (
                 (
                     "Paint",
@@ -81,19 +80,19 @@ class SegmentPanel(Panel):
         self.mending.toggle.click()
 
     def refresh(self) -> None:
-        session, disc = self.session, self.session.disc
-        has_pixels = bool(disc.record.files if disc else session.image and session.image.stack)
+        state, disc = self.state, self.state.disc
+        has_pixels = bool(disc.record.files if disc else state.image and state.image.stack)
         for part in (self._source_row, self.settings, self._measuring):
             part.setVisible(has_pixels)
-        self.mending.setVisible(has_pixels and session.outlines is not None)
-        self.form.display(session.segmentation or session.recipe.segmentation)
-        self.measurement.display(session.recipe.measurement, session.channels)
-        self.again.setText("Segment again" if session.outlines else "Segment")
+        self.mending.setVisible(has_pixels and state.outlines is not None)
+        self.form.display(state.segmentation or state.recipe.segmentation)
+        self.measurement.display(state.recipe.measurement, state.channels)
+        self.again.setText("Segment again" if state.outlines else "Segment")
         self._list_sources()
         self._tools.refresh()
-        if self._views.preview.layer is None:
-            self.previewed.say("Not used yet: press Segment." if session.segmentation else "")
-        results = session.results
+        if self._layers.preview.layer is None:
+            self.previewed.say("Not used yet: press Segment." if state.segmentation else "")
+        results = state.results
         if not has_pixels:
             self.summary.say("This is a table of cells, so there is nothing to segment.")
         elif results and isinstance(results.disc, ImageDisc):
@@ -102,24 +101,25 @@ class SegmentPanel(Panel):
             self.summary.withdraw(self.why_no_results)
 
     def entered(self) -> None:
-        self.session.turns.later(partial(self._views.genotypes.show_only_outlines, True))
+        self._layers.genotypes.show_only_outlines(True)
 
     def left(self) -> None:
-        views, turns = self._views, self.session.turns
-        views.preview.discard()
-        turns.later(views.put_tools_away)
-        turns.later(partial(views.nuclei.set_visible, False))
-        turns.later(partial(views.genotypes.show_only_outlines, False))
+        layers = self._layers
+        layers.preview.discard()
+        layers.put_tools_away()
+        layers.genotypes.show_only_outlines(False)
+        if layers.nuclei.layer is not None:
+            layers.nuclei.layer.visible = False
 
     def _is_held(self, mode: str, layer: Any) -> bool:
-        return layer is self._views.nuclei.layer and layer.mode == mode
+        return layer is self._layers.nuclei.layer and layer.mode == mode
 
     def _hold(self, settings: SegmentationSettings) -> None:
-        self.session.segmentation = None if settings == self.session.recipe.segmentation else settings
-        self.previewed.say("Not used yet: press Segment." if self.session.segmentation else "")
+        self.state.segmentation = None if settings == self.state.recipe.segmentation else settings
+        self.previewed.say("Not used yet: press Segment." if self.state.segmentation else "")
 
     def _stand_ins(self) -> dict[str, Any]:
-        layers = self.bench.viewer.layers
+        layers = self.controller.viewer.layers
         return {
             f"Layer: {layer.name}": layer
             for layer in layers
@@ -127,8 +127,8 @@ class SegmentPanel(Panel):
         }
 
     def _list_sources(self) -> None:
-        record = self.session.disc and self.session.disc.record
-        is_given = self.session.mask is not None or bool(record and (record.given_nuclei or record.mask))
+        record = self.state.disc and self.state.disc.record
+        is_given = self.state.mask is not None or bool(record and (record.given_nuclei or record.mask))
         found = [] if record and record.mask else [_FOUND]
         self.source.offer(
             [*found, *[_GIVEN] * is_given, *self._stand_ins(), _FILE], _GIVEN if is_given else _FOUND
@@ -146,41 +146,41 @@ class SegmentPanel(Panel):
 
                 return read_mask(path)
 
-            self.session.worker.start("study", read, self._use, title="Reading the mask")
+            self.state.worker.start("study", read, self._use, title="Reading the mask")
         elif layer := self._stand_ins().get(chosen):
             layer.visible = False
-            self._use(layer.data[0] if layer.multiscale else layer.data)
+            self._use(pixels(layer))
 
     def _use(self, labels: Any) -> None:
-        if disc := self.session.disc:
-            self.session.run("Using these nuclei", lambda study, _: study.use_nuclei(labels, disc=disc.name))
+        if disc := self.state.disc:
+            self.state.run("Using these nuclei", lambda study, _: study.use_nuclei(labels, disc=disc.name))
         else:
-            self.session.mask = labels
+            self.state.mask = labels
             self.refresh()
 
     def _preview(self) -> None:
-        session, reference, views = self.session, self.bench.images.reference, self._views
-        stack = session.image and session.image.stack
-        if not stack or reference is None or not shows_planes(self.bench.viewer):
+        state, reference, layers = self.state, self.controller.images.reference, self._layers
+        stack = state.image and state.image.stack
+        if not stack or reference is None or not shows_planes(self.controller.viewer):
             raise InputError("A preview needs the image's channels in view as layers, seen from above.")
-        nuclear = f"C{session.channels.index(require_nuclear(session.roles, session.channels)) + 1}"
-        settings, plane = session.segmentation or session.recipe.segmentation, views.plane()
+        nuclear = f"C{state.channels.index(require_nuclear(state.roles, state.channels)) + 1}"
+        settings, plane = state.segmentation or state.recipe.segmentation, layers.plane()
         box = self._in_view(reference, frame_shape(stack)[2:])
 
         def show(found: tuple[Any, float | None]) -> None:
             labels, diameter = found
-            views.preview.put(views.workings.labels(labels, "Preview", opacity=0.5))
+            layers.preview.put("Preview", (labels, {"opacity": 0.5}, "labels"))
             across = f", about {diameter:.0f} pixels across" if diameter else ""
             self.previewed.say(
                 f"Preview: {np.count_nonzero(np.unique(labels[box])):,} nuclei in view{across}."
             )
 
-        session.worker.cancel("layers")
+        state.worker.cancel("layers")
         work = partial(preview_nuclei, stack, nuclear, settings, plane, box)
-        session.worker.start("layers", work, show, title="Previewing")
+        state.worker.start("layers", work, show, title="Previewing")
 
     def _in_view(self, layer: Any, shape: tuple[int, ...]) -> tuple[slice, slice]:
-        viewer = self.bench.viewer
+        viewer = self.controller.viewer
         half, corners = np.array(viewer.canvas.size) / 2 / viewer.scene.camera.zoom, []
         for side in ((-1, -1), (-1, 1), (1, -1), (1, 1)):
             world = np.array(viewer.dims.point)

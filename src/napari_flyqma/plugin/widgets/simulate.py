@@ -1,20 +1,28 @@
-"""The Simulate panel: a disc made from the simulator's settings."""
+"""The Simulate and Benchmark panels, which work on discs whose truth is known."""
 
+from pathlib import Path
 from typing import Any
 
+import platformdirs
+
+from napari_flyqma.evaluation.settings import BenchmarkSettings
+from napari_flyqma.model.parallel import count_workers
+from napari_flyqma.plugin.controller import Controller
+from napari_flyqma.plugin.widgets import dialogs
 from napari_flyqma.plugin.widgets.form import SettingsForm
 from napari_flyqma.plugin.widgets.panel import Panel
-from napari_flyqma.plugin.widgets.parts import button
-from napari_flyqma.plugin.workbench import Workbench
+from napari_flyqma.plugin.widgets.parts import Text, button, row, table
+from napari_flyqma.plugin.widgets.plot import Draw, Plots
 from napari_flyqma.plugin.worker import Job
 from napari_flyqma.simulation.settings import DiscSettings
+from napari_flyqma.study.storage.store import digest
 
 
 class SimulatePanel(Panel):
     is_blind_safe = True
 
-    def __init__(self, bench: Workbench) -> None:
-        super().__init__(bench)
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
         self.hint(
             "Make a disc with a known effect and bleedthrough, then press Analyse to see what is found."
         )
@@ -31,4 +39,75 @@ class SimulatePanel(Panel):
 
             return channel_layers(simulate(settings, f"simulated disc {settings.seed}", job))
 
-        self.bench.arrivals.open(work, "Simulating")
+        self.controller.images.open(work, "Simulating")
+
+
+class BenchmarkPanel(Panel):
+    is_blind_safe = True
+
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
+        self.hint(
+            "Grow clones of many sizes, blur their marker more and more, and score each method. "
+            "A run that you cancel goes on where it stopped."
+        )
+        self.run = button("Run the benchmark", self._run)
+        self.open_folder = button("Open its folder", lambda: dialogs.show_file(self._folder))
+        self.add(row(self.run, self.open_folder))
+        self.summary = self.add(Text())
+        self.plots = self.add(Plots(controller, self.refresh))
+        self.form = SettingsForm(BenchmarkSettings(), lambda _: self._forget())
+        self.settings = self.fold("Settings", self.form)
+        self._figures: dict[str, Draw] = {}
+        self.state.worker.changed.connect(self._enable)
+
+    @property
+    def _folder(self) -> Path:
+        """Each set of settings has a folder of its own, so that a run resumes and overwrites none."""
+        name = digest(self.form.settings.model_dump_json())[:8]
+        return platformdirs.user_data_path("napari-flyqma", False) / f"benchmark-{name}"
+
+    def refresh(self) -> None:
+        for part in (self.plots, self.summary, self.open_folder):
+            part.setVisible(bool(self._figures))
+        if self._figures:
+            self.plots.offer(self._folder, self._figures)
+
+    def _enable(self) -> None:
+        self.run.setEnabled(not self.state.worker.is_busy("benchmark"))
+
+    def _forget(self) -> None:
+        self.state.worker.cancel("benchmark")
+        self._figures = {}
+        self.refresh()
+
+    def _run(self) -> None:
+        settings, folder = self.form.settings, self._folder
+        assert isinstance(settings, BenchmarkSettings)
+
+        def work(job: Job) -> Any:
+            from napari_flyqma.plots.benchmark import benchmark_figures
+            from napari_flyqma.study.benchmark import run_benchmark
+
+            result = run_benchmark(folder, settings, workers=count_workers(None), progress=job)
+            return result.scores.groupby("method")["error"].mean(), benchmark_figures(
+                result.scores, result.clone_sizes
+            )
+
+        def done(found: Any) -> None:
+            errors, figures = found
+            self._figures = {_title(name): draw for name, draw in figures.items()}
+            self.summary.say(
+                table(["Method", "mean error"], [(name, f"{error:.4f}") for name, error in errors.items()]),
+                markup=True,
+            )
+            self.refresh()
+
+        self._forget()
+        self.state.worker.start("benchmark", work, done, title="Benchmarking")
+
+
+def _title(name: str) -> str:
+    """Turn a figure's file name, such as `S8-accuracy-field`, into `Accuracy field (S8)`."""
+    figure, *words = name.split("-")
+    return f"{' '.join(words).capitalize()} ({figure.replace('figure', 'figure ')})"

@@ -1,24 +1,34 @@
-"""An image or a table that is open in a viewer, and may have no study yet."""
+"""An image or a table that is open in a viewer, and the roles remembered for its channels."""
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import platformdirs
 
-from napari_flyqma.model.errors import InputError
+from napari_flyqma.io.files import replacing
+from napari_flyqma.model.errors import FlyqmaError, InputError
 from napari_flyqma.model.stack import NO_PIXEL_SIZE, PixelSize, Stack
+from napari_flyqma.study.once import once
 from napari_flyqma.study.recipe import Recipe
 from napari_flyqma.study.storage import folders
+from napari_flyqma.study.storage.store import digest
 
 _MASK_NAME = re.compile(r"(^|[-_. ])(masks?|labels?|segmentation)$", re.IGNORECASE)
 _ALL_AXES = "TCZYX"
+# Pixels brighter than this percentile are few, and would leave the rest dark on screen.
+_BRIGHTEST = 99.9
+_SAMPLED_SIDE = 512
+# What follows from the staining and the tissue, and so holds for like files.
+_KEPT = {"roles": True, "annotation": {"scheme"}, "comparison": {"age"}}
 
 
 @dataclass(eq=False)
-class Opened:
+class OpenImage:
     """What is known of it before any analysis. `paths` and `study` are filled in when it gets a study.
 
     Attributes
@@ -49,7 +59,22 @@ class Opened:
     recipe: Recipe | None = None
     positions: tuple[str | None, str | None] = (None, None)
 
-    def is_same(self, other: "Opened | None") -> bool:
+    @once
+    def contrast_limits(self) -> list[tuple[float, float]]:
+        """The range in which to show each channel, from the middle plane, which napari starts on."""
+        if not self.stack:
+            return []
+        frames, _, planes = self.stack.data.shape[:3]
+        return list(map(_display_range, np.asarray(self.stack.data[(frames - 1) // 2, :, (planes - 1) // 2])))
+
+    def has_as_mask(self, file: Path) -> bool:
+        """Tell whether a file's name says that it holds this image's labels."""
+        from napari_flyqma.io.images import image_name
+
+        name, own = image_name(file), image_name(self.paths[0])
+        return is_mask_name(name) and _MASK_NAME.sub("", name).casefold() == own.casefold()
+
+    def is_same(self, other: "OpenImage | None") -> bool:
         """Tell whether two stand for the same pixels, read in the same way."""
         if other is None or not self.paths:
             return other is self
@@ -60,7 +85,7 @@ class Opened:
         folder = self.study or (folders.folder_for(self.paths[0]) if self.paths else None)
         return folder if folder and folders.is_study(folder) else None
 
-    def with_axes(self, axes: str | None) -> "Opened":
+    def with_axes(self, axes: str | None) -> "OpenImage":
         """Read it again with other axes; None trusts the file."""
         if self.paths:
             return open_files(self.paths, self.series, axes)
@@ -74,24 +99,19 @@ def is_mask_name(name: str) -> bool:
     return bool(_MASK_NAME.search(name))
 
 
-def is_mask_of(name: str, image: str) -> bool:
-    """Tell whether one file's name, without its suffixes, says that it holds the labels of another."""
-    return is_mask_name(name) and _MASK_NAME.sub("", name).casefold() == image.casefold()
-
-
-def open_files(paths: Sequence[Path], series: int = 0, axes: str | None = None) -> Opened:
+def open_files(paths: Sequence[Path], series: int = 0, axes: str | None = None) -> OpenImage:
     """Open one series of a file, or of a file a channel, reading no pixels."""
     from napari_flyqma.io.images import choose_series, read_image
 
     files = tuple(path.resolve() for path in paths)
     stack = read_image(files if len(files) > 1 else files[0], series, axes)
     stored = choose_series(files[0], series, axes).axes
-    return Opened(stack.name, tuple(stack.channels), stack, files, series, axes, stored)
+    return OpenImage(stack.name, tuple(stack.channels), stack, files, series, axes, stored)
 
 
-def open_stack(stack: Stack, recipe: Recipe | None = None) -> Opened:
+def open_stack(stack: Stack, recipe: Recipe | None = None) -> OpenImage:
     """Describe an image that was made in memory."""
-    return Opened(stack.name, tuple(stack.channels), stack, recipe=recipe)
+    return OpenImage(stack.name, tuple(stack.channels), stack, recipe=recipe)
 
 
 def open_arrays(
@@ -100,7 +120,7 @@ def open_arrays(
     stored_axes: str,
     axes: str | None = None,
     pixel_size: PixelSize = NO_PIXEL_SIZE,
-) -> Opened:
+) -> OpenImage:
     """Take named arrays of one shape for the channels of an image, copying nothing."""
     import dask.array as da
 
@@ -126,4 +146,30 @@ def open_arrays(
     data = da.concatenate(parts, axis=1)
     names = [title for title, _ in arrays] if data.shape[1] == len(arrays) else []
     stack = Stack(data, name_channels(names, data.shape[1]), pixel_size, name)
-    return Opened(name, tuple(stack.channels), stack, axes=axes, stored_axes=stored_axes, arrays=arrays)
+    return OpenImage(name, tuple(stack.channels), stack, axes=axes, stored_axes=stored_axes, arrays=arrays)
+
+
+def remember(channels: Sequence[str], recipe: Recipe) -> None:
+    """Keep the roles and the kind of mosaic. Failing to costs the user only a few clicks."""
+    with suppress(FlyqmaError), replacing(_file(channels)) as temporary:
+        temporary.write_text(recipe.model_dump_json(include=_KEPT), "utf-8")  # type: ignore[arg-type]
+
+
+def recall(channels: Sequence[str]) -> Recipe:
+    """Return a recipe with the roles last used for these channels, or else with none."""
+    with suppress(OSError, ValueError):
+        recipe = Recipe.model_validate_json(_file(channels).read_bytes())
+        return recipe.replace(roles=recipe.roles.resolve(channels))
+    return Recipe()
+
+
+def _display_range(plane: Any) -> tuple[float, float]:
+    step = max(1, min(plane.shape) // _SAMPLED_SIDE)
+    sample = plane[::step, ::step].astype(float)
+    sample = sample[np.isfinite(sample)]
+    low, high = np.percentile(sample, [0, _BRIGHTEST]) if sample.size else (0, 1)
+    return float(low), float(high if high > low else low + 1)
+
+
+def _file(channels: Sequence[str]) -> Path:
+    return platformdirs.user_config_path("napari-flyqma", False) / "roles" / f"{digest(tuple(channels))}.json"

@@ -1,4 +1,4 @@
-"""Pictures of a step's workings, which change nothing in a study."""
+"""Pictures of a step's diagnostics, which change nothing in a study."""
 
 from typing import Any
 

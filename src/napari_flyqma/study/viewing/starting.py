@@ -2,30 +2,34 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import platformdirs
 
+from napari_flyqma.io.cell_tables import add_positions
 from napari_flyqma.io.export import write_image
 from napari_flyqma.io.images import choose_series, image_name, is_image, read_image
 from napari_flyqma.io.saved_work import is_saved_work
+from napari_flyqma.io.tables import TABLE_SUFFIXES, read_table
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.stack import Stack
 from napari_flyqma.study.discs.image_disc import ImageDisc
 from napari_flyqma.study.inputs import plan
+from napari_flyqma.study.inputs.movie_sources import add_movies, find_movies
 from napari_flyqma.study.inputs.sources import Source, expand_folders, find_sources, image_source
 from napari_flyqma.study.recipe import Recipe
 from napari_flyqma.study.results.base import Results
 from napari_flyqma.study.storage import folders
 from napari_flyqma.study.storage.store import digest
 from napari_flyqma.study.study import Study
-from napari_flyqma.study.viewing.opened import Opened, is_mask_name
+from napari_flyqma.study.viewing.opened import OpenImage, is_mask_name
 
 _LONGEST_NAME = 60
 
 
-def start_study(opened: Opened, recipe: Recipe) -> tuple[Study, str]:
+def start_study(opened: OpenImage, recipe: Recipe) -> tuple[Study, str]:
     """Make or extend its study, and return that with its disc's name.
 
     A file's other series come along. An image with no file gets its study in the user's data folder.
@@ -43,7 +47,22 @@ def start_study(opened: Opened, recipe: Recipe) -> tuple[Study, str]:
     return study, find_disc(study.results, opened) or names[0]
 
 
-def add_opened(study: Study, images: Sequence[Opened]) -> list[str]:
+def start_movie(
+    path: Path, recipe: Recipe, positions: tuple[str | None, str | None], *, overrule: bool
+) -> Path:
+    """Add a movie to the study beside it, and return its folder. `recipe` may `overrule` that study's own."""
+    movies, failures = find_movies([path], recipe, x=positions[0], y=positions[1])
+    if not movies:
+        raise InputError(failures[0])
+    study = Study.create(folders.folder_for(path))
+    try:
+        add_movies(study, movies, recipe if overrule or not study.results.discs else study.recipe)
+    finally:
+        study.history.release()
+    return study.folder
+
+
+def add_opened(study: Study, images: Sequence[OpenImage]) -> list[str]:
     """Add open images to a study, and return their discs' names."""
     names = study.add_sources([source for image in images for source in _sources(image, study.folder)])
     for image in images:
@@ -95,7 +114,7 @@ def add_inputs(study: Study, inputs: plan.Inputs) -> list[str]:
     return found.failures
 
 
-def find_disc(results: Results, opened: Opened) -> str | None:
+def find_disc(results: Results, opened: OpenImage) -> str | None:
     """Return the name of the disc that an open image is in a study, if it is there."""
     for name, disc in results.discs.items():
         places = [results.context.files.place(file) for file in disc.record.files]
@@ -104,18 +123,18 @@ def find_disc(results: Results, opened: Opened) -> str | None:
     return None
 
 
-def open_disc(disc: ImageDisc) -> Opened:
+def open_disc(disc: ImageDisc) -> OpenImage:
     """Describe a study's disc as an open image."""
     record, files = disc.record, disc.context.files
     paths = tuple(map(files.find, record.files))
     stored = choose_series(paths[0], record.series, record.axes).axes
     folder = disc.context.store.path.parent
-    return Opened(
+    return OpenImage(
         disc.name, record.channels, disc.stack, paths, record.series, record.axes, stored, study=folder
     )
 
 
-def _sources(opened: Opened, folder: Path, *, whole_file: bool = False) -> list[Source]:
+def _sources(opened: OpenImage, folder: Path, *, whole_file: bool = False) -> list[Source]:
     if opened.stack is None or (whole_file and len(opened.paths) == 1):
         found = find_sources(opened.paths, folder, opened.axes, *opened.positions)
         if not found.sources:
@@ -136,3 +155,26 @@ def _file_name(stack: Stack) -> str:
     planes = (np.ascontiguousarray(stack.data[index]) for index in np.ndindex(stack.data.shape[:3]))
     content = digest(stack.channels, stack.data.shape, [digest(plane.data) for plane in planes])
     return re.sub(r"[^\w-]+", "-", stack.name)[:_LONGEST_NAME].strip("-") + f"-{content[:8]}"
+
+
+def position_candidates(file: Path) -> tuple[str, ...]:
+    """Return a table's columns of numbers, if choosing x and y among them is all that it needs."""
+    if file.suffix.lower() in TABLE_SUFFIXES:
+        with suppress(InputError):
+            table = read_table(file)
+            with suppress(InputError):
+                add_positions(table)
+                return ()
+            if len(names := tuple(map(str, table.select_dtypes("number")))) >= 2:
+                add_positions(table, *names[:2])
+                return names
+    return ()
+
+
+def doubtful_tables(paths: Sequence[Path]) -> dict[tuple[str, ...], list[Path]]:
+    """Group the tables that need a choice by their candidates, so that like ones need one answer."""
+    groups: dict[tuple[str, ...], list[Path]] = {}
+    for file in paths:
+        if names := position_candidates(file):
+            groups.setdefault(names, []).append(file)
+    return groups

@@ -1,8 +1,7 @@
-"""What the window does between the steps of slow work."""
+"""The layers as the state changes: their order, their units, and what blind mode keeps out."""
 
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
@@ -12,8 +11,6 @@ from napari.utils.notifications import notification_manager
 from qtpy.QtCore import QEvent, QObject
 from qtpy.QtWidgets import QAbstractItemView
 
-from napari_flyqma.plugin.layers import genotypes
-from tests.plugin.test_curation import assert_layers_are_true
 from tests.plugin.user import centre, inner_cells
 
 
@@ -43,29 +40,6 @@ def warnings():
     notification_manager.notification_ready.disconnect(collect)
 
 
-def test_slow_steps_keep_their_order_are_painted_and_outlast_an_error(user):
-    user.watch()
-    label, events = user.dock.notice, []
-    user.wait()
-    paints = Paints(label, lambda: events.append(label.text()))
-
-    def steps(*texts):
-        for text in texts:
-            time.sleep(0.01)
-            label.setText(text)
-            yield
-        raise ValueError(texts[-1])
-
-    user.session.turns.run(steps("a", "b"))
-    user.session.turns.run(steps("c"))
-    user.wait()
-    label.setText("afterwards")
-    user.wait()
-    label.removeEventFilter(paints)
-    assert list(dict.fromkeys(events)) == ["a", "b", "c", "afterwards"]
-    assert [str(user.errors.pop(0)) for _ in range(2)] == ["b", "c"]
-
-
 def test_the_layer_list_marks_the_active_layer(analysed):
     user, layers = analysed, analysed.viewer.layers
     view = next(w for w in user.window.findChildren(QAbstractItemView) if type(w).__name__ == "QtLayerList")
@@ -82,28 +56,6 @@ def test_the_layer_list_marks_the_active_layer(analysed):
         for _ in range(2):
             user.press(user.tab("Curate").blind)
         assert marked() == [layers.selection.active.name] == [name]
-
-
-def test_an_edit_between_two_bands_of_a_redraw_shows(analysed, monkeypatch):
-    user, session = analysed, analysed.session
-    monkeypatch.setattr(genotypes, "_BAND", 3000)
-    cells = inner_cells(user, 6)
-    session.select((0, label) for label in session.results.cells["label"])
-    user.wait()
-    whole = user.viewer.layers["Genotypes"].data.copy()
-    session.select(())
-    steps = user.bench.views.genotypes._draw()
-    for number, cell in enumerate(cells):
-        next(steps)
-        session.study.label_cells([(0, cell["label"])], number % 3, disc=session.disc.name)
-    list(steps)
-    assert_layers_are_true(user)
-    monkeypatch.undo()
-    session.study.set_genotype(session.study.cells.index, None)
-    user.wait()
-    session.select((0, label) for label in session.results.cells["label"])
-    user.wait()
-    np.testing.assert_array_equal(user.viewer.layers["Genotypes"].data, whole)
 
 
 def test_blind_mode_paints_no_reporter_between_discs(analysed, image, simulated, tmp_path):
@@ -133,7 +85,7 @@ def test_tables_and_images_follow_each_other_with_no_clash_of_units(analysed, si
         table, index=False
     )
     user.press(user.tab("Region").guess)
-    image = user.session.image.paths[0]
+    image = user.state.image.paths[0]
 
     def units():
         return {str(unit) for layer in layers for unit in layer.units}
@@ -169,7 +121,7 @@ def test_closing_the_dock_halfway_leaves_no_layer_of_the_study(user, image):
     assert [layer.name for layer in user.viewer.layers] == ["DAPI", "GFP", "RFP"]
     user.open_dock()
     user.click(centre(inner_cells(user, 1)[0]))
-    assert user.session.selection
+    assert user.state.selection
 
 
 def test_showing_planes_leaves_the_workers_reads_alone(user, tmp_path, monkeypatch):
@@ -186,7 +138,7 @@ def test_showing_planes_leaves_the_workers_reads_alone(user, tmp_path, monkeypat
 
 
 LAUNCH = """
-import gc, sys, napari
+import sys, napari
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QApplication
 from napari_flyqma.plugin.launch import launch
@@ -195,8 +147,7 @@ def watch():
     viewer = napari.current_viewer()
     if "Nuclei" not in viewer.layers:
         return QTimer.singleShot(1, watch)
-    tracked = set(map(id, gc.get_objects()))
-    print("frozen:", [id(thing) not in tracked for thing in (sys.modules["numba"], *viewer.layers)])
+    print("opened")
     QApplication.setQuitOnLastWindowClosed(False)
     viewer.close()
     QTimer.singleShot(500, QApplication.quit)
@@ -206,10 +157,10 @@ launch(sys.argv[1])
 """
 
 
-def test_a_launch_exempts_only_libraries_from_collection_and_can_be_closed_halfway(analysed):
-    folder = analysed.session.study.folder
+def test_a_launch_can_be_closed_halfway(analysed):
+    folder = analysed.state.study.folder
     analysed.close_dock()
     done = subprocess.run([sys.executable, "-c", LAUNCH, folder], capture_output=True, text=True, timeout=300)
-    assert "frozen: [True, False, False, False, False]" in done.stdout, done.stderr
+    assert "opened" in done.stdout, done.stderr
     assert "Error" not in done.stdout + done.stderr
     assert done.returncode == 0

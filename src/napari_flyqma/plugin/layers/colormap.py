@@ -1,4 +1,4 @@
-"""How a nucleus looks in the Genotypes layer, as a byte a pixel.
+"""The colormap of the Genotypes layer, and the code of each nucleus in it: a byte a pixel.
 
 A byte is a style times four, plus two if the nucleus is selected, plus one on its edge. So the colours
 are set once, and a new label changes only that nucleus's pixels.
@@ -25,7 +25,7 @@ _OUTLINE = (1.0, 0.8, 0.2, 0.9)
 
 
 @dataclass(frozen=True, eq=False)
-class Automatic:
+class AutomaticLabels:
     """The annotator's labels, in the order of their rising `keys`."""
 
     keys: Integers
@@ -33,7 +33,7 @@ class Automatic:
     in_region: Array
 
     @classmethod
-    def of(cls, cells: pd.DataFrame | None) -> "Automatic":
+    def of(cls, cells: pd.DataFrame | None) -> "AutomaticLabels":
         if cells is None:
             return cls(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, bool))
         columns = (cells[name].to_numpy() for name in ("genotype_auto", "in_region"))
@@ -41,7 +41,7 @@ class Automatic:
 
 
 @dataclass(frozen=True, eq=False)
-class Looks:
+class NucleusCodes:
     """The byte of each nucleus's inside, by rising key."""
 
     keys: Integers
@@ -50,7 +50,7 @@ class Looks:
     def of(self, keys: Integers) -> Array:
         return _look_up(self.keys, self.values, keys, NO_GENOTYPE * STYLE)
 
-    def differing(self, other: "Looks") -> Integers:
+    def differing(self, other: "NucleusCodes") -> Integers:
         """Return the keys of the nuclei that look different in the two."""
         if np.array_equal(self.keys, other.keys):
             return self.keys[np.flatnonzero(self.values != other.values)]
@@ -86,16 +86,16 @@ def cell_keys(cells: Collection[Cell] | Integers) -> Integers:
     return keys
 
 
-def choose_looks(
-    automatic: Automatic,
+def encode_nuclei(
+    automatic: AutomaticLabels,
     marked: Mapping[Cell, Mark],
     selection: Collection[Cell],
     scheme: Scheme,
     *,
     blind: bool,
     only_disagreements: bool,
-) -> Looks:
-    """Give each nucleus its look. When `blind`, none depends on an automatic label."""
+) -> NucleusCodes:
+    """Give each nucleus its code. When `blind`, none depends on an automatic label."""
     keys, genotype, in_region = automatic.keys, automatic.genotype, automatic.in_region
     marks, chosen = cell_keys(marked), cell_keys(selection)
     special = np.r_[marks, chosen]
@@ -120,7 +120,7 @@ def choose_looks(
     styles[rows[excluded]] = EXCLUDED
     values = (styles * STYLE).astype(np.uint8)
     values[np.searchsorted(keys, chosen)] |= SELECTED
-    return Looks(keys, values)
+    return NucleusCodes(keys, values)
 
 
 def colors(*, only_outlines: bool = False) -> Floats:

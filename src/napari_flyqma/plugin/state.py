@@ -1,0 +1,521 @@
+"""The viewer's state: the study and disc on show, their results, and what a user can do to them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from qtpy.QtCore import QCoreApplication, QObject, QThread, Signal
+
+from napari_flyqma.model.errors import FlyqmaError, InputError, StudyError
+from napari_flyqma.model.roles import Roles
+from napari_flyqma.plugin.worker import Job, Worker, make_timer, report
+
+if TYPE_CHECKING:  # the science is imported by the first worker that needs it
+    import pandas as pd
+
+    from napari_flyqma.evaluation.annotation import AnnotationScore
+    from napari_flyqma.model.arrays import Array
+    from napari_flyqma.model.schemes import Scheme
+    from napari_flyqma.segmentation import SegmentationSettings
+    from napari_flyqma.study.discs.disc import Cell, Disc
+    from napari_flyqma.study.recipe import Recipe
+    from napari_flyqma.study.results.mosaic import ImageResults, MosaicResults
+    from napari_flyqma.study.results.movies import MovieResults
+    from napari_flyqma.study.study import AnyResults, Study
+    from napari_flyqma.study.viewing.opened import OpenImage
+    from napari_flyqma.study.viewing.results import Outlines, TrackGraph
+if TYPE_CHECKING:
+    from napari_flyqma.study.study import AnyResults, Study
+    from napari_flyqma.study.viewing.opened import OpenImage
+
+# Milliseconds. Recomputing waits for a pause in the user's edits, so that it does not slow them.
+_COMPUTE_AFTER = 250
+_EXPORT_AFTER = 1500
+_WATCH_EVERY = 1000
+
+
+class ViewerState(QObject):
+    """The one source of all that layers and panels show, kept current as the study changes.
+
+    Attributes
+    ----------
+    snapshot : MosaicResults, MovieResults or None
+        The study as it stands, for what is stored: records, the recipe, marks and regions.
+    results, analysis, agreement : ImageResults, MosaicResults, AnnotationScore or None
+        The disc's results, the study's, and the disc's manual labels against its automatic ones. They are
+        None from any edit until a worker has new ones.
+    lineages : MovieResults or None
+        Stands for those three in a study of movies.
+    last_cells, track_graph : DataFrame, TrackGraph or None
+        The disc's latest cells and links, perhaps outdated: good for drawing, never for numbers.
+    segmentation, mask
+        Settings and labels that wait for the next press of Analyse.
+    """
+
+    image: OpenImage | None
+    mask: Array | None
+    outlines: Outlines | None
+    last_cells: pd.DataFrame | None
+    results: ImageResults | None
+    analysis: MosaicResults | None
+    agreement: AnnotationScore | None
+    lineages: MovieResults | None
+    track_graph: TrackGraph | None
+    selection: frozenset[Cell]
+
+    changed = Signal()
+    selected = Signal()
+    #: Sent when the results that Analyse asked for are there, or those of a study that was just opened.
+    analysed = Signal()
+    #: Sent before a step that takes a shape just drawn for saved, such as an undo or a change of disc.
+    flushing = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.worker = Worker()
+        self.study: Study | None = None
+        self.snapshot: AnyResults | None = None
+        self.blind = self.is_movie = False
+        self.locked_out = ""
+        self.states: dict[str, str] = {}
+        self.notes: list[str] = []
+        self.flags: list[str] = []
+        self.segmentation: SegmentationSettings | None = None
+        self._asked = self._is_fresh = False
+        self._computing, self._exporting = (make_timer(job, self) for job in (self._compute, self._export))
+        self._watching = make_timer(self._watch, self)
+        self._watching.setSingleShot(False)
+        self._forget_disc()
+
+    # What is on show
+
+    @property
+    def disc(self) -> Disc | None:
+        if not self.snapshot or self._disc_id not in self.snapshot.context.records:
+            return None
+        return self.snapshot.disc(self.snapshot.context.records[self._disc_id].name)
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        """The channels as the file calls them."""
+        return self.disc.record.channels if self.disc else self.image.channels if self.image else ()
+
+    @property
+    def recipe(self) -> Recipe:
+        from napari_flyqma.study.recipe import Recipe
+
+        return self.snapshot.recipe if self.snapshot else (self.image and self.image.recipe) or Recipe()
+
+    @property
+    def roles(self) -> Roles:
+        """The roles by the names in `channels`; none if the recipe's do not fit them."""
+        with suppress(InputError):
+            return self.recipe.roles.resolve(self.channels)
+        return Roles().resolve(self.channels)
+
+    @property
+    def scheme(self) -> Scheme:
+        return self.snapshot.scheme if self.snapshot else self.recipe.scheme(self.roles.marker)
+
+    @property
+    def is_updating(self) -> bool:
+        return self._computing.isActive() or self.worker.is_busy("results", "study", "opening")
+
+    @property
+    def is_analysing(self) -> bool:
+        return self._asked or self.worker.is_busy("study", "opening", "batch")
+
+    @property
+    def is_idle(self) -> bool:
+        return self.worker.is_idle and not self.is_updating
+
+    def disc_of(self, image: OpenImage) -> str | None:
+        """Return the name that an open image has in the study, if it is there."""
+        from napari_flyqma.study.viewing.starting import find_disc
+
+        return find_disc(self.snapshot, image) if self.snapshot else None
+
+    # Changing what is on show
+
+    def show_disc(self, name: str) -> None:
+        self.flushing.emit()
+        if self.snapshot and (disc_id := self.snapshot.disc(name).id) != self._disc_id:
+            self._forget_disc(disc_id)
+            self._follow(0)
+
+    def close(self) -> None:
+        """Let go of the study. Its edits are on disk already, and a worker brings its tables up to date."""
+        self.worker.cancel("opening")
+        self._detach()
+
+    def _detach(self) -> None:
+        self.worker.cancel("results", "study", "batch", "layers")
+        with suppress(RuntimeError):  # Qt has deleted them if the program is quitting
+            for timer in (self._computing, self._exporting, self._watching):
+                timer.stop()
+        if study := self.study:
+            study.changed.disconnect(self._on_edit)
+            self.worker.start("tables", partial(_finish, study))
+        self.study = self.snapshot = self.segmentation = None
+        self.states, self.locked_out, self.is_movie = {}, "", False
+        self._forget_disc()
+
+    def select(self, cells: Iterable[Cell]) -> None:
+        if (selection := frozenset(cells)) != self.selection:
+            self.selection = selection
+            self.selected.emit()
+
+    def set_blind(self, blind: bool) -> None:
+        self.blind = blind
+        self.select(())  # a selected clone would show where the annotator drew its border
+        self.changed.emit()
+
+    def recompute(self) -> None:
+        """Drop all results and compute them again, after work that segmented discs."""
+        if self.study:
+            self._follow(0)
+
+    # Following the study
+
+    def _forget_disc(self, disc_id: str = "") -> None:
+        self._disc_id, self._asked, self.problem = disc_id, False, ""
+        self.image = self.mask = self.outlines = self.last_cells = self.track_graph = None
+        self.results = self.analysis = self.agreement = self.lineages = None
+        self.selection = frozenset()
+
+    def _attach(self, study: Study, name: str | None) -> None:
+        self.flushing.emit()
+        self._detach()
+        self.study = study
+        study.changed.connect(self._on_edit)
+        try:
+            study.history.acquire()
+        except StudyError as error:
+            self.locked_out = str(error)
+            report(error)
+        self._disc_id = study.disc(name).id if name else ""
+        self._watching.start(_WATCH_EVERY)
+        self._follow(0)
+
+    def _on_edit(self) -> None:
+        application = QCoreApplication.instance()
+        if application and QThread.currentThread() is application.thread():
+            self._follow(_COMPUTE_AFTER)
+        else:
+            self.worker.send(self.recompute)
+
+    def _watch(self) -> None:
+        """Notice edits through another handle or by the program that has the study, and when that lets go."""
+        if not (self.study and self.snapshot and self.worker.is_idle):
+            return
+        if self.locked_out:
+            with suppress(StudyError):
+                self.study.history.acquire()
+        if self.study.revision != self.snapshot.revision or (
+            self.locked_out and self.study.history.is_writer
+        ):
+            self._follow(0)
+
+    def _follow(self, delay: int) -> None:
+        from napari_flyqma.study.viewing.results import outlines_key
+
+        assert self.study
+        before, self.snapshot = self.disc, self.study.snapshot(segment_new=False)
+        was_movie, self.is_movie = self.is_movie, self.snapshot.context.has_movies
+        if self.is_movie != was_movie:
+            self.last_cells = self.track_graph = None
+        if not self.disc:
+            self._forget_disc(next(iter(self.snapshot.context.records), ""))
+        if before and (disc := self.disc) and before.id == disc.id:
+            if (before.record.files, before.record.axes) != (disc.record.files, disc.record.axes):
+                self.image = None
+            if before.context.recipe.segmentation != self.recipe.segmentation:
+                self.segmentation = None
+        if self.outlines and self.disc and self.outlines.key != outlines_key(self.disc):
+            self.outlines = self.last_cells = self.track_graph = None
+            self.selection = frozenset()
+        self.results = self.analysis = self.agreement = self.lineages = None
+        self.problem = ""
+        if self.study.history.is_writer:
+            self.locked_out = ""
+        self.worker.cancel("results")
+        self._exporting.stop()
+        self._computing.start(delay)
+        self.changed.emit()
+
+    def _compute(self) -> None:
+        from napari_flyqma.study.viewing.results import compute, snapshot
+
+        if not ((study := self.study) and self.disc):
+            self.changed.emit()
+            return
+        stages = partial(
+            compute,
+            name=self.disc.name,
+            segment=self._asked,
+            has_image=self.image is not None,
+            has_outlines=self.outlines is not None,
+            earlier=self.track_graph,
+        )
+
+        def work(job: Job) -> None:
+            analysis = snapshot(study, job)
+            for results in stages(analysis):
+                job.post(self._show, analysis.revision, results)
+                job(job.task, job.fraction)
+
+        title = "Tracking" if self.is_movie and not self._is_tracked else "Analysing" if self._asked else ""
+        self.worker.start("results", work, self._computed, title=title, failed=self._failed)
+
+    @property
+    def _is_tracked(self) -> bool:
+        from napari_flyqma.study.results.movies import Movie
+
+        return bool(self.disc and self.track_graph and Movie(self.disc).is_tracked)
+
+    def _show(self, revision: int, results: dict[str, Any]) -> None:
+        if self.snapshot and self.snapshot.revision == revision:
+            for name, value in results.items():
+                setattr(self, name, value)
+            self.changed.emit()
+
+    def _computed(self, _: None) -> None:
+        asked, is_fresh = (
+            self._asked,
+            self._is_fresh and self.outlines and self.last_cells is not None and not self.problem,
+        )
+        self._asked = self._is_fresh = False
+        self._exporting.start(0 if asked else _EXPORT_AFTER)
+        self.changed.emit()
+        if asked or is_fresh:
+            self.analysed.emit()
+
+    def _failed(self, error: Exception) -> None:
+        if self._asked or not isinstance(error, FlyqmaError):
+            report(error)
+        self._asked, self.problem = False, str(error) or repr(error)
+        self.changed.emit()
+
+    def _export(self) -> None:
+        from napari_flyqma.study.viewing.results import export_tables
+
+        if self.study and (self.analysis or self.lineages):
+            self.worker.start("tables", partial(export_tables, self.study))
+
+    # What a user can do
+
+    def show_image(self, image: OpenImage | None) -> None:
+        """Turn to an open image: in the open study, in the study that it has, or with none yet."""
+        from napari_flyqma.study.viewing.opened import recall
+
+        self.flushing.emit()
+        if image and self.study and (name := self.disc_of(image)):
+            image.study = self.study.folder
+            self.worker.cancel("opening")
+            self.show_disc(name)
+            return
+        self.close()
+        self.image = image
+        if image:
+            image.recipe = image.recipe or recall(image.channels)
+            if folder := image.existing_study():
+                self.open_study(folder, image)
+        self.changed.emit()
+
+    def open_study(self, path: Path, image: OpenImage | None = None, *, segment: bool = False) -> None:
+        """Open a study, a folder of images or saved work, at the disc that `image` is."""
+
+        def work(_: Job) -> tuple[Study, str | None]:
+            from napari_flyqma.study.viewing.starting import find_disc, open_collection
+
+            study = open_collection(path)
+            study.history.release()
+            first = next(iter(study.results.discs), None)
+            return study, find_disc(study.results, image) if image and image.stack else first
+
+        def done(found: tuple[Study, str | None]) -> None:
+            if image and not found[1]:  # Analyse will add it
+                image.recipe = found[0].recipe
+                self.changed.emit()
+            else:
+                self._attach(*found)
+                self._is_fresh, self._asked = True, segment
+
+        self.worker.cancel("opening")
+        self.worker.start("opening", work, done, title="Opening the study")
+
+    def step_disc(self, step: int) -> None:
+        if self.snapshot and self.disc:
+            names = list(self.snapshot.discs)
+            self.show_disc(names[(names.index(self.disc.name) + step) % len(names)])
+
+    def analyse(self, *, as_movie: bool = False) -> None:
+        """Run every step on what is on show, giving it a study if it has none.
+
+        To be tracked `as_movie`, it needs no marker.
+        """
+        from napari_flyqma.study.discs.channels import require_marker, require_nuclear
+        from napari_flyqma.study.viewing.opened import remember
+
+        study, disc, image, mask, channels = self.study, self.disc, self.image, self.mask, self.channels
+        if not (disc or image):
+            raise InputError("Open an image first: drop it on napari's window.")
+        record = disc.record if disc else None
+        has_nuclei = record and (record.mask or record.given_nuclei or record.table)
+        if mask is None and not has_nuclei and (record or (image and image.stack)):
+            require_nuclear(self.roles, channels)
+        if not (as_movie or self.is_movie or (record and record.given_genotypes)):
+            require_marker(self.roles, channels)
+        recipe = self.recipe.replace(segmentation=self.segmentation or self.recipe.segmentation)
+
+        def work(_: Job) -> tuple[Study, str]:
+            from napari_flyqma.study.viewing.starting import start_study
+
+            target, name = (study, disc.name) if study and disc else start_study(image, recipe)  # type: ignore[arg-type]
+            if study and recipe != study.recipe:
+                target.set_recipe(recipe)
+            if mask is not None:
+                target.use_nuclei(mask, disc=name)
+            if as_movie:
+                target.retrack(disc=name)
+            remember(channels, recipe)
+            if target is not self.study:
+                target.history.release()  # until it is on show, which a cancel would prevent
+            return target, name
+
+        def done(found: tuple[Study, str]) -> None:
+            if found[0] is not self.study:
+                self._attach(*found)
+            self._asked, self.mask = True, None
+            self._follow(0)
+
+        self.worker.start("study", work, done, title="Analysing")
+
+    def track(self) -> None:
+        """Track what is on show, giving it a study if it has none, or track it again around the edits."""
+        image = self.image
+        if image and image.stack and image.stack.data.shape[0] == 1:
+            raise InputError(
+                "This image has one time point. If its planes are frames, change its axes in Channels."
+            )
+        if self.disc:
+            self.edit(lambda study, disc: study.retrack(disc=disc))
+            self._asked = True
+            self._follow(0)
+        elif image and len(image.paths) == 1 and self.mask is None:
+            self.open_movie(image.paths[0], image.axes)
+        else:
+            self.analyse(as_movie=True)
+
+    def open_movie(
+        self, path: Path, axes: str | None = None, positions: tuple[str, str] | None = None
+    ) -> None:
+        """Track a file in the study that goes beside it. `positions` are a table's x and y columns."""
+        from napari_flyqma.study.recipe import Recipe
+        from napari_flyqma.study.viewing.starting import start_movie
+
+        image = self.image if self.image and path in self.image.paths else None
+        recipe = self.recipe if image else Recipe()
+        recipe = recipe.replace(segmentation=self.segmentation or recipe.segmentation).with_options(axes=axes)
+        columns = positions or (image.positions if image else (None, None))
+        self.worker.start(
+            "study",
+            lambda _: start_movie(path, recipe, columns, overrule=image is not None),
+            lambda folder: self.open_study(folder, image, segment=True),
+            title="Reading the movie",
+        )
+
+    def analyse_all(self, then: Callable[[], object] = lambda: None) -> None:
+        """Analyse every disc, and write the tables and the report. Each disc is saved as it is finished."""
+        if self.segmentation:
+            self.set_recipe(segmentation=self.segmentation)
+
+        def work(study: Study, job: Job) -> None:
+            from napari_flyqma.api.runs import finish
+
+            try:
+                finish(study, job, interactive=True)
+            finally:  # also when it is cancelled, since discs have nuclei that had none
+                self.worker.send(self.recompute)
+
+        self.run("Analysing all discs", work, lambda _: then(), lane="batch")
+
+    def edit(self, action: Callable[[Study, str], object]) -> None:
+        """Make a quick edit, given the study and the name of the disc on show."""
+        if not (self.study and self.disc):
+            raise InputError("Press Analyse first.")
+        with self._refreshing_if_refused():
+            action(self.study, self.disc.name)
+
+    def run(
+        self,
+        title: str,
+        work: Callable[[Study, Job], Any],
+        done: Callable[[Any], object] = lambda _: None,
+        lane: str = "study",
+    ) -> None:
+        """Make a slow edit or write a file in a worker, and call `done` with the result."""
+        if not (study := self.study):
+            raise InputError("Press Analyse first.")
+
+        def run(job: Job) -> Any:
+            try:
+                return work(study, job)
+            finally:
+                if study is not self.study:  # it was closed meanwhile, and writing locked it again
+                    study.history.release()
+
+        self.worker.start(lane, run, done, title=title)
+
+    def set_recipe(self, **sections: Any) -> None:
+        """Replace some sections of the recipe."""
+        recipe = self.recipe.replace(**sections)
+        if self.study:
+            with self._refreshing_if_refused():
+                self.study.set_recipe(recipe)
+        elif self.image:
+            self.image.recipe = recipe
+            self.changed.emit()
+
+    def step_history(self, *, back: bool) -> None:
+        """Undo or redo one edit, and turn to the disc that it concerns."""
+        self.flushing.emit()
+        if self.study and (step := self.study.history.store.next_step(back=back)):
+            self.study.history.step(back=back)
+            if self.snapshot and (record := self.snapshot.context.records.get(step[1].disc or "")):
+                self.show_disc(record.name)
+
+    def finish_adding(self, failures: list[str]) -> None:
+        """Show the discs that a worker has added, and say which files it could not."""
+        self.recompute()
+        if failures:
+            raise InputError("\n".join(failures))
+
+    def cancel(self) -> None:
+        """Stop the work that the progress bar shows."""
+        for job in self.worker.shown:
+            job.cancelled = True
+        self._asked = False
+        self.changed.emit()
+
+    @contextmanager
+    def _refreshing_if_refused(self) -> Iterator[None]:
+        """A box that was ticked, or a choice that was made, must not stay on show if it was not saved."""
+        try:
+            yield
+        except Exception:
+            self.changed.emit()
+            raise
+
+
+def _finish(study: Study, job: Job) -> None:
+    from napari_flyqma.study.viewing.results import export_tables
+
+    try:
+        export_tables(study, job)
+    finally:
+        study.history.release()

@@ -1,0 +1,188 @@
+"""What the viewer's worker computes, in the order in which it can be shown."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from napari_flyqma import lineage
+from napari_flyqma.evaluation.annotation import score_agreement
+from napari_flyqma.lineage.tracks import read_genotypes
+from napari_flyqma.model.arrays import Array, Integers
+from napari_flyqma.model.errors import InputError
+from napari_flyqma.model.parallel import count_workers
+from napari_flyqma.model.progress import Progress
+from napari_flyqma.study import exports
+from napari_flyqma.study.batch import run_pipeline
+from napari_flyqma.study.discs.disc import Cell, Disc, Grid
+from napari_flyqma.study.discs.image_disc import ImageDisc
+from napari_flyqma.study.results.mosaic import MosaicResults
+from napari_flyqma.study.results.movies import Movie, MovieResults
+from napari_flyqma.study.results.quality import flag_discs
+from napari_flyqma.study.storage.labels import StoredLabels
+from napari_flyqma.study.study import AnyResults, Study
+from napari_flyqma.study.viewing.starting import open_disc
+from napari_flyqma.tracking.numbering import NONE, parent_rows
+
+_MOST_TREES, _MOST_TRACKS = 6, 150
+
+
+@dataclass(eq=False)
+class Outlines:
+    """A disc's nuclei as one (T, Z, Y, X) array, which the Nuclei layer keeps equal to `stored`."""
+
+    key: tuple[object, ...]
+    stored: StoredLabels
+    array: Integers
+    grid: Grid
+
+
+def outlines_key(disc: Disc) -> tuple[object, ...] | None:
+    """Name a disc's segmentation, whatever its edits; None if it has none."""
+    if not disc.is_analysed:
+        return None
+    return disc.id, disc.nuclei[0] if isinstance(disc, ImageDisc) else disc.record.table
+
+
+def snapshot(study: Study, progress: Progress) -> AnyResults:
+    return study.snapshot(progress, workers=count_workers(None), segment_new=False, interactive=True)
+
+
+def compute(
+    analysis: AnyResults,
+    name: str,
+    *,
+    segment: bool,
+    has_image: bool,
+    has_outlines: bool,
+    earlier: "TrackGraph | None",
+) -> Iterator[dict[str, Any]]:
+    """Yield one disc's results and then the study's, by the names that the viewer's state gives them.
+
+    The pipeline's steps are computed for that disc first, so that it shows while the others are at work.
+    """
+    disc = analysis.disc(name)
+    if problem := disc.problem:
+        yield {"problem": problem}
+    elif isinstance(disc, ImageDisc) and not has_image:
+        image = open_disc(disc)
+        _ = image.contrast_limits
+        yield {"image": image}
+    if (segment or disc.is_analysed) and not has_outlines:
+        labels = disc.labels
+        yield {"outlines": Outlines(outlines_key(disc) or (), labels, labels.read(), disc.grid)}
+    yield {"states": {key: other.state for key, other in analysis.discs.items()}}
+    if disc.is_analysed:
+        _ = disc.measured
+    yield from (
+        _movie(analysis, disc, earlier) if isinstance(analysis, MovieResults) else _mosaic(analysis, disc)
+    )
+
+
+def _mosaic(analysis: MosaicResults, disc: Disc) -> Iterator[dict[str, Any]]:
+    if not (disc.roles.marker or disc.record.given_genotypes):
+        return
+    if disc.is_analysed and not disc.record.control:
+        analysis.context.progress("Annotating", 0.8)
+        results = analysis.image(disc.name)
+        yield {"last_cells": results.cells, "results": results}
+        if disc.marked:
+            yield {"agreement": score_agreement(results.cells)}
+    if any(not other.record.control for other in analysis.wanted):
+        run_pipeline(analysis)
+        _ = analysis.comparison, analysis.conditions, analysis.bleedthrough
+        flags = [f"{name}: {flag.text}" for name, flags in flag_discs(analysis).items() for flag in flags]
+        yield {
+            "analysis": analysis,
+            "notes": [*analysis.failures.values(), *map(str, analysis.notes)],
+            "flags": flags,
+        }
+
+
+def _movie(analysis: MovieResults, disc: Disc, earlier: "TrackGraph | None") -> Iterator[dict[str, Any]]:
+    def shown(graph: TrackGraph) -> dict[str, Any]:
+        cells = graph.points.sort_values(["t", "label"]).rename(columns={"genotype": "genotype_auto"})
+        return {"track_graph": graph, "last_cells": cells.assign(in_region=True)}
+
+    if not disc.is_analysed:
+        return
+    movie = analysis.movie(disc.name)
+    if earlier and disc.roles.marker and earlier.movie.disc.measured_key == disc.measured_key:
+        yield shown(track_graph(movie, earlier.points["genotype"].to_numpy()))
+    yield shown(track_graph(movie))
+    run_pipeline(analysis)
+    _ = analysis.tables, analysis.notes
+    yield {"lineages": analysis}
+
+
+def export_tables(study: Study, progress: Progress) -> None:
+    """Write the study's tables if they are missing or outdated, and there are any to write."""
+    has_tables = any((study.folder / name).exists() for name in ("cells.csv", "detections.csv"))
+    if study.history.is_writer and (exports.has_outdated_tables(study.folder) or not has_tables):
+        with suppress(InputError):  # the panels say what keeps it from having results
+            study.export(snapshot(study, progress))
+
+
+@dataclass(frozen=True, eq=False)
+class TrackGraph:
+    """A row number is a row of the movie's detections.
+
+    Attributes
+    ----------
+    points : DataFrame
+        `t` (the frame), `z`, `y`, `x`, `label`, `time` (as in the tables), `track`, `lineage` and `genotype`.
+    parent, doubtful : int arrays
+        Each row's parent, and the rows whose links are in doubt, the most doubtful first.
+    """
+
+    movie: Movie
+    points: pd.DataFrame
+    tracks: pd.DataFrame
+    parent: Integers
+    doubtful: Integers
+
+    def cell(self, row: int) -> Cell:
+        return int(self.points["t"].iloc[row]), int(self.points["label"].iloc[row])
+
+    def rows(self, cells: frozenset[Cell]) -> list[int]:
+        """Return the rows of those nuclei that are there, in order of time."""
+        return [row for row in self.movie.rows(sorted(cells)).tolist() if row != NONE]
+
+    def trees(self, rows: list[int]) -> pd.DataFrame:
+        """Return the tracks of some detections' lineages, or else of the largest."""
+        chosen = self.tracks[self.tracks["lineage"].isin(self.points["lineage"].iloc[rows[:_MOST_TREES]])]
+        return chosen if len(chosen) else lineage.largest_lineages(self.tracks, _MOST_TREES, _MOST_TRACKS)
+
+    def tree_points(self, trees: pd.DataFrame) -> pd.DataFrame:
+        """Return where each detection of some trees is drawn, as `place` and `time`, by its row."""
+        places = pd.Series(lineage.tree_places(trees), trees["track"].to_numpy())
+        return pd.DataFrame({"place": self.points["track"].map(places), "time": self.points["time"]}).dropna()
+
+    def describe(self, row: int) -> str:
+        """Say what a detection's past is, and how sure that is."""
+        linked, parent = self.movie.linked, self.parent[row]
+        if linked["rejected"].iloc[row]:
+            past = "is taken for a false detection"
+        elif parent == NONE:
+            past = "starts a track"
+        else:
+            verb = "was born from" if (self.parent == parent).sum() > 1 else "continues"
+            past = f"{verb} {linked['id'].iloc[parent]} of frame {self.cell(parent)[0]}"
+        sure = (
+            "as edited" if linked["edited"].iloc[row] else f"{linked['link_confidence'].iloc[row]:.0%} sure"
+        )
+        return f"Detection {linked['id'].iloc[row]} of frame {self.cell(row)[0]} {past} ({sure})."
+
+
+def track_graph(movie: Movie, genotype: Array | None = None) -> TrackGraph:
+    """Gather a movie's links. Given each row's `genotype`, this is quick, since none is inferred."""
+    linked = movie.detections if genotype is None else movie.linked.assign(genotype=genotype)
+    points = movie.cells[["t", "z", "y", "x", "label"]].reset_index(drop=True)
+    points = points.assign(
+        time=linked["t"], track=linked["track"], lineage=linked["lineage"], genotype=read_genotypes(linked)
+    )
+    return TrackGraph(
+        movie, points, lineage.list_tracks(linked), parent_rows(linked), lineage.doubtful_rows(linked)
+    )
