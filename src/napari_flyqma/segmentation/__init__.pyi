@@ -1,3 +1,4 @@
+from .masks import check_mask as check_mask
 from .nuclei import Nuclei as Nuclei
 from .nuclei import adopt_mask as adopt_mask
 from .settings import SegmentationSettings as SegmentationSettings

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from napari_flyqma import bleedthrough, measurement, segmentation
+from napari_flyqma.io.files import naming
 from napari_flyqma.io.masks import fit_mask, read_mask
 from napari_flyqma.model import limits
 from napari_flyqma.model.arrays import Integers, LazyArray, load
@@ -76,7 +77,9 @@ class Pixels:
 
     def find_nuclei(self, source: NucleiSource, mask: Path | None, progress: Progress) -> FoundNuclei:
         if mask:
-            return self.adopt(source, fit_mask(read_mask(mask), self.stack, mask), progress)
+            labels = fit_mask(read_mask(mask), self.stack, mask)
+            with naming(mask):
+                return self.adopt(source, labels, progress)
         nuclear = require_nuclear(self.roles, self.stack.channels)
         return self._store(
             source,
@@ -91,10 +94,15 @@ class Pixels:
         )
 
     def adopt(self, source: NucleiSource, mask: Integers, progress: Progress = silent) -> FoundNuclei:
-        """Take a (T, Z, Y, X) mask for the nuclei."""
-        return self._store(
-            source, lambda t, settings, *_: segmentation.adopt_mask(mask[t], settings), progress
-        )
+        """Take a (T, Z, Y, X) mask for the nuclei, if it fits the image."""
+        nuclear = self.roles.nuclear if self.roles.nuclear in self.stack.channels else None
+
+        def check(t: int, settings: segmentation.SegmentationSettings, *_: object) -> segmentation.Nuclei:
+            return segmentation.check_mask(
+                mask[t], self.stack.volume(nuclear, t) if nuclear else None, settings
+            )
+
+        return self._store(source, check, progress)
 
     def each_frame(
         self, step: Callable[["Pixels", int, Progress], Result], progress: Progress, task: str
