@@ -5,7 +5,7 @@ import pytest
 import napari_flyqma as fq
 from napari_flyqma.model.notes import codes
 from napari_flyqma.model.roles import Roles
-from napari_flyqma.study.results.quality import find_outliers, flag_cells, flag_discs
+from napari_flyqma.study.results.flags import find_outliers, flag_cells, flag_discs
 
 SOUND = {"genotype": [0, 1] * 50, "genotype_manual": np.nan, "confidence": 0.99, "excluded": False}
 SOUND |= {"in_region": True, "GFP_saturated": 0.0, "other_saturated": 1.0}

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -143,10 +144,16 @@ def finish(
 ) -> AnyResults:
     """Run a study's pipeline, and write its tables and report."""
     stop = 0.75 if report else 0.95
-    results = study.snapshot(
-        within(progress, 0, stop), workers=count_workers(workers), interactive=interactive
+    snapshot = partial(
+        study.snapshot, within(progress, 0, stop), workers=count_workers(workers), interactive=interactive
     )
+    results = snapshot()
     with enough_memory(study.folder), batch.choose_pool(results, workers, scheduler) as pool:
+        batch.run_pipeline(results, pool, pixels_only=True)
+        for _ in ("the order of channels", "the stain"):  # the second can be judged once the first is mended
+            if study.mend_channels(results):
+                results = snapshot()
+                batch.run_pipeline(results, pool, pixels_only=True)
         batch.run_pipeline(results, pool)
         progress("Writing the tables", stop)
         if tables:

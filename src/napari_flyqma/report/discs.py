@@ -16,9 +16,9 @@ from napari_flyqma.report.embedding import Embedded, Plot, embed_plot
 from napari_flyqma.report.figures import fit_plots
 from napari_flyqma.report.scene import Scene, make_scene
 from napari_flyqma.report.wording import count
+from napari_flyqma.study.results.flags import find_doubtful, flag_discs
 from napari_flyqma.study.results.mosaic import ImageResults, MosaicResults, Replicate
 from napari_flyqma.study.results.notes import image_notes
-from napari_flyqma.study.results.quality import find_doubtful, flag_discs
 from napari_flyqma.study.workers import Pool
 
 #: No more images than this have pictures, flagged ones first, so that page and memory stay bounded.

@@ -27,12 +27,14 @@ _MOST_THREADS = 3
 Job: TypeAlias = tuple[Step[Any, Any], Unit]
 
 
-def run_pipeline(results: Results, pool: Pool | None = None) -> None:
+def run_pipeline(results: Results, pool: Pool | None = None, *, pixels_only: bool = False) -> None:
     """Compute every step that is not cached. An image that fails is in `results.failures`."""
     stages = _stages(results.steps)
     total, done = sum(step.cost for step in results.steps), 0.0
     with one_blas_thread():
         for stage in stages:
+            if pixels_only and stage[0].per != "pixels":
+                return
             start, done = done, done + sum(step.cost for step in stage)
             progress = within(results.context.progress, start / total, done / total)
             jobs = _missing(results, stage)

@@ -29,8 +29,10 @@ from napari_flyqma.model import columns
 from napari_flyqma.model.arrays import Integers
 from napari_flyqma.model.graph import neighbour_graph
 from napari_flyqma.model.progress import Progress
+from napari_flyqma.quality.matching import Profile
 from napari_flyqma.study.discs.channels import require_marker
 from napari_flyqma.study.discs.pixels import Reading, SegmentedImage
+from napari_flyqma.study.results.channel_check import ChannelCheck, check_channels
 from napari_flyqma.study.results.genotypes import genotype_columns, manual_genotypes
 from napari_flyqma.study.results.tables import join_images
 from napari_flyqma.study.results.tracking import Tracked, as_corrections, track
@@ -78,7 +80,30 @@ def background(image: SegmentedImage, progress: Progress) -> bleedthrough.Survey
     return bleedthrough.survey(image.read_background(progress))
 
 
+@pixel_step(
+    MOSAIC,
+    task="Checking the channels",
+    uses=lambda disc: (disc.content, disc.channels, disc.roles.nuclear, disc.roles.reporter),
+    saved_as=Profile,
+)
+def profile(image: SegmentedImage, _: Progress) -> Profile:
+    """What its channels look like, and which of them shows every nucleus."""
+    return image.profile_channels()
+
+
 # Mosaics
+
+
+@step(
+    MOSAIC,
+    per="batch",
+    task="Checking the channels",
+    reads=[profile],
+    uses=lambda group: [(disc.id, disc.name, disc.roles) for disc in group.discs],
+)
+def channel_check(group: Group, _: Progress) -> ChannelCheck:
+    """Which images are in another order or have a wrong stain. They are left out until that is mended."""
+    return check_channels({disc: profile(disc) for disc in group.discs})
 
 
 @step(

@@ -27,6 +27,12 @@ class ImageSettings(Settings):
         title="Axes",
         description="The order of the file's axes, such as ZCYX, where the file calls them wrongly.",
     )
+    check_channels: bool = Field(
+        True,
+        title="Check channels",
+        description="Check each image's channels against the others' and against their roles, and mend or "
+        "leave out what does not fit.",
+    )
 
 
 class Recipe(Settings):

@@ -20,9 +20,10 @@ if TYPE_CHECKING:
     from napari_flyqma.study.discs.image_disc import ImageDisc
     from napari_flyqma.study.discs.pixels import Reading, SegmentedImage
 
-#: What one result of a step is for: an image's pixels; an image, a movie or a replicate (one animal's images)
-#: in the results; the images that share an annotation model; all images, controls too; or the whole study.
-Per: TypeAlias = Literal["pixels", "image", "movie", "replicate", "model", "experiment", "study"]
+#: What one result of a step is for: an image's `pixels`; an `image`, a `movie` or a `replicate` (one animal's
+#: images) in the results; the images that share an annotation `model`; the `batch` of all that could be read;
+#: the `experiment`, which is those in the results with the controls; or the whole `study`.
+Per: TypeAlias = Literal["pixels", "image", "movie", "replicate", "model", "batch", "experiment", "study"]
 Pipeline: TypeAlias = "list[Step[Any, Any]]"
 Subject = TypeVar("Subject", bound="Unit")
 Value = TypeVar("Value")

@@ -622,6 +622,31 @@ class Study:
         with self._editing("Change a disc", disc) as (draft, target):
             disc_edits.update(draft, target, changes)
 
+    def mend_channels(self, results: Results | None = None) -> bool:
+        """Reorder an image's channels, or change the nuclear stain, where the pixels make that certain.
+
+        A run does this by itself. Until it is done, such an image is left out of the results.
+
+        Parameters
+        ----------
+        results : Results, optional
+            The snapshot to check; by default the current one.
+
+        Returns
+        -------
+        bool
+            Whether anything was changed.
+        """
+        results = results or self.results
+        if not (
+            isinstance(results, MosaicResults)
+            and (results.channel_check.orders or results.channel_check.roles)
+        ):
+            return False
+        with self.edit("Mend the channels") as draft:
+            disc_edits.mend_channels(draft, results)
+        return True
+
     def remove_disc(self, disc: str) -> None:
         """Take a disc out of the study. Its file stays where it is.
 

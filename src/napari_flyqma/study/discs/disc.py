@@ -72,6 +72,11 @@ class Disc(Unit, ABC):
 
     @property
     @abstractmethod
+    def content(self) -> str:
+        """A name that differs if its image or table does."""
+
+    @property
+    @abstractmethod
     def labels_key(self) -> str:
         """A name that differs if its nuclei, or what lies in them, do."""
 
@@ -117,6 +122,11 @@ class Disc(Unit, ABC):
     def recipe(self) -> Recipe:
         """The study's recipe, with channels spelled as in `channels`."""
         return self._matched[2]
+
+    @property
+    def channel_order(self) -> tuple[int, ...]:
+        """Which of its file's channels is read as each of the study's."""
+        return tuple(range(len(self.record.channels)))
 
     @property
     def scheme(self) -> Scheme:

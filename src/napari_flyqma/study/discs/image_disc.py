@@ -18,11 +18,12 @@ from napari_flyqma.study.discs.channels import require_nuclear
 from napari_flyqma.study.discs.disc import Cell, Disc, Grid
 from napari_flyqma.study.discs.pixels import FoundNuclei, Pixels, Reading, SegmentedImage
 from napari_flyqma.study.once import once
+from napari_flyqma.study.results.channel_check import describe_order
 from napari_flyqma.study.steps import Pipeline
 from napari_flyqma.study.storage import folders
 from napari_flyqma.study.storage.cache import Slot
 from napari_flyqma.study.storage.labels import StoredLabels
-from napari_flyqma.study.storage.records import NucleiRecord, NucleiSource, Strip, parsed
+from napari_flyqma.study.storage.records import ChannelOrder, NucleiRecord, NucleiSource, Strip, parsed
 from napari_flyqma.study.storage.store import digest
 
 
@@ -39,13 +40,15 @@ class ImageDisc(Disc):
         record = self.record
         paths = [self.context.files.find(file) for file in record.files]
         stack = self.context.cache.get(
-            Slot[Stack](f"{self.id}/stack", digest(paths, self._content)),
+            Slot[Stack](f"{self.id}/stack", digest(paths, self.file_content)),
             lambda: read_image(paths, record.series, record.axes),
         )
         try:
             channels = self.channels
         except InputError:
             channels = list(record.channels)
+        if (order := self.channel_order) != tuple(sorted(order)):
+            stack = replace(stack, data=stack.data[:, list(order)], colors=())
         return replace(stack, name=self.name, channels=channels, pixel_size=record.pixel_size)
 
     @property
@@ -105,6 +108,9 @@ class ImageDisc(Disc):
     def notes(self) -> list[Note]:
         name, record = self.nuclei
         notes = [*super().notes, *(Note("nuclei", text) for text in record.notes)]
+        if self.content != self.file_content:
+            text = f"Mended: {describe_order(self.channel_order, self.channels)}."
+            notes.append(Note("channel-order", text))
         others = [other for other in self.context.store.nuclei(self.id) if other != name]
         if any(self.context.state.section(f"strips/{self.id}/{other}") for other in others):
             text = (
@@ -155,8 +161,20 @@ class ImageDisc(Disc):
                 return name, record
         return None
 
+    @property
+    def content(self) -> str:
+        """A name that differs if the pixels of `stack` do."""
+        order = self.channel_order
+        return self.file_content if order == tuple(sorted(order)) else f"{self.file_content}/{order}"
+
+    @property
+    def channel_order(self) -> tuple[int, ...]:
+        text = self.context.state.section("channels").get(self.id)
+        mended = parsed(ChannelOrder, text) if text and self.context.recipe.images.check_channels else None
+        return mended.order if mended and mended.content == self.file_content else super().channel_order
+
     @once
-    def _content(self) -> str:
+    def file_content(self) -> str:
         record = self.record
         return "/".join([*(file.digest for file in record.files), str(record.series), record.axes or ""])
 
@@ -169,11 +187,13 @@ class ImageDisc(Disc):
             return NucleiSource(kind="mask", content=content, settings=SegmentationSettings(**planes))
         with self.named_errors():
             channel = self.channels.index(require_nuclear(self.roles, self.channels))
-        return NucleiSource(kind="image", content=f"{self._content}/{channel}", settings=settings)
+        return NucleiSource(
+            kind="image", content=f"{self.file_content}/{self.channel_order[channel]}", settings=settings
+        )
 
     @property
     def _measuring(self) -> tuple[object, ...]:
-        return self._content, self.channels, self.record.pixel_size, self.nuclei[1].volumetric
+        return self.content, self.channels, self.record.pixel_size, self.nuclei[1].volumetric
 
     @property
     def _last_measured(self) -> Slot[tuple[StoredLabels, pd.DataFrame]]:

@@ -19,6 +19,7 @@ from napari_flyqma.model.parallel import Result, thread_results
 from napari_flyqma.model.progress import Progress, one_of, silent, within
 from napari_flyqma.model.roles import Roles
 from napari_flyqma.model.stack import Stack
+from napari_flyqma.quality.matching import Profile, profile_channels
 from napari_flyqma.study.discs.channels import require_nuclear
 from napari_flyqma.study.recipe import Recipe
 from napari_flyqma.study.results.tables import stack_tables
@@ -174,6 +175,11 @@ class SegmentedImage:
             workers=pixels.workers,
             progress=progress,
         )
+
+    def profile_channels(self) -> Profile:
+        stack, roles = self.pixels.stack, self.pixels.roles
+        stain = stack.channels.index(roles.nuclear) if roles.nuclear else None
+        return profile_channels(stack.data, stain, [stack.channels.index(name) for name in roles.reporter])
 
     def _measure(self, pixels: Pixels, t: int, progress: Progress) -> pd.DataFrame:
         cells = measurement.measure(

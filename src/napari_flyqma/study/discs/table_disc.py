@@ -63,6 +63,10 @@ class TableDisc(Disc):
         return None
 
     @property
+    def content(self) -> str:
+        return self.record.table or ""
+
+    @property
     def labels_key(self) -> str:
         return f"{self.record.table}/{self.channels}"
 

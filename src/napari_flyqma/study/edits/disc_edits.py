@@ -20,10 +20,11 @@ from napari_flyqma.study.edits.genotype_edits import mark_cells
 from napari_flyqma.study.inputs.sources import Source, image_fields
 from napari_flyqma.study.recipe import Recipe
 from napari_flyqma.study.results.base import Results
+from napari_flyqma.study.results.mosaic import MosaicResults
 from napari_flyqma.study.storage.cache import table_bytes
 from napari_flyqma.study.storage.files import FileRecord
 from napari_flyqma.study.storage.history import Draft
-from napari_flyqma.study.storage.records import DiscRecord, NucleiSource
+from napari_flyqma.study.storage.records import ChannelOrder, DiscRecord, NucleiSource, StainChange
 from napari_flyqma.study.storage.store import digest
 
 _EDITABLE = ("name", "part_of", "condition", "reviewed", "excluded", "control", "pixel_size")
@@ -85,6 +86,16 @@ def set_recipe(draft: Draft, context: Context, recipe: Recipe) -> None:
         draft.put("recipe", {"recipe": recipe})
     if recipe.annotation.replace(names=()) != before.annotation.replace(names=()):
         draft.put("discs", {key: r.replace(given_genotypes=None) for key, r in context.records.items()})
+
+
+def mend_channels(draft: Draft, results: MosaicResults) -> None:
+    """Make the changes that the check of the channels found to be certain."""
+    check, context = results.channel_check, results.context
+    for key, order in check.orders.items():
+        draft.put("channels", {key: ChannelOrder(order=order, content=ImageDisc(context, key).file_content)})
+    if check.roles:
+        draft.put("run", {"stain": StainChange(given=context.roles.nuclear, found=check.roles.nuclear)})
+        set_recipe(draft, context, context.recipe.replace(roles=check.roles))
 
 
 def use_nuclei(draft: Draft, disc: ImageDisc, labels: Array | None) -> None:

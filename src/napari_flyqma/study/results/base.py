@@ -85,7 +85,7 @@ class Results(Unit, ABC):
     @property
     def failures(self) -> dict[str, str]:
         """Why each disc that could not be analysed is missing from the tables."""
-        sound = self._sound
+        sound = set(self._sound)
         return {disc.name: str(self._errors[disc.id]) for disc in self.wanted if disc not in sound}
 
     def missing(self, step: Step[Any, Any]) -> list[Unit]:
@@ -118,8 +118,13 @@ class Results(Unit, ABC):
     def _units(self, step: Step[Any, Any]) -> Sequence[Unit]:
         return self.wanted if step.per == "pixels" else self.parts(step.per)
 
-    @once
+    @property
     def _sound(self) -> list[Disc]:
+        """The wanted discs that can be used."""
+        return self._readable
+
+    @once
+    def _readable(self) -> list[Disc]:
         """The wanted discs that got through every step that can leave one out."""
         for step in self.steps:
             for unit in self._units(step) if step.per in ("pixels", "movie") else ():

@@ -17,6 +17,7 @@ from napari_flyqma.study.once import once
 from napari_flyqma.study.results import notes
 from napari_flyqma.study.results.base import Results
 from napari_flyqma.study.results.caveats import add_caveats
+from napari_flyqma.study.results.channel_check import ChannelCheck
 from napari_flyqma.study.results.tables import join_images, stack_tables
 from napari_flyqma.study.steps import Per, Step, Unit
 
@@ -115,6 +116,8 @@ class MosaicResults(Results):
 
     def parts(self, per: Per) -> Sequence[Unit]:
         match per:
+            case "batch":
+                return self._batch
             case "experiment":
                 return [self._experiment]
             case "model":
@@ -134,7 +137,7 @@ class MosaicResults(Results):
         """Return one image's own results. An excluded one has them too, but lends nothing to the others."""
         if name not in self._images:
             disc = self.disc(name)
-            counts = disc in self._sound and not disc.record.control
+            counts = disc in self._counted and not disc.record.control
             experiment = self._experiment if counts else Group("with one more", [*self._sound, disc])
             shares = counts and self.recipe.annotation.shared and len(self.included) > 1
             group = self._sharing if shares else Group(disc.id, [disc])
@@ -230,9 +233,28 @@ class MosaicResults(Results):
     def conditions(self) -> pd.DataFrame:
         return pipeline.conditions(self)
 
+    @property
+    def channel_check(self) -> ChannelCheck:
+        return pipeline.channel_check(self._batch[0]) if self._batch else ChannelCheck()
+
+    @once
+    def _batch(self) -> list[Group]:
+        discs = [disc for disc in self._readable if not (disc.record.table or disc.record.control)]
+        return [Group("batch", discs)] if discs and self.recipe.images.check_channels else []
+
+    @property
+    def _sound(self) -> list[Disc]:
+        for disc_id, reason in self.channel_check.left_out.items():
+            self._errors.setdefault(disc_id, InputError(reason))
+        return [disc for disc in self._readable if disc.id not in self._errors]
+
     @once
     def _images(self) -> dict[str, ImageResults]:
         return {}
+
+    @once
+    def _counted(self) -> set[Disc]:
+        return set(self._sound)
 
     @once
     def _experiment(self) -> Group:

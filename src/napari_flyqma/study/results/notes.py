@@ -9,6 +9,7 @@ import pandas as pd
 from napari_flyqma.comparison import describe_age
 from napari_flyqma.model.errors import first_few
 from napari_flyqma.model.notes import Note, about, codes
+from napari_flyqma.study.storage.records import StainChange, parsed
 
 if TYPE_CHECKING:
     from napari_flyqma.study.results.mosaic import ImageResults, MosaicResults
@@ -47,6 +48,14 @@ def study_notes(results: MosaicResults) -> list[Note]:
         else:
             text = describe_age(settings, True in furrows)
         notes.append(Note("age", text))
+    stored, roles = results.context.state.section("run").get("stain"), results.roles
+    if stored and (change := parsed(StainChange, stored)).found == roles.nuclear:
+        text = (
+            f"Mended: {change.given} was given as the nuclear stain, but lacks many of the nuclei that "
+            f"{change.found} shows. So {change.found} is the stain, the marker is {', '.join(roles.marker)}, "
+            f"and the reporter is {', '.join(roles.reporter) or 'none'}."
+        )
+        notes.append(Note("stain-changed", text))
     states = _states(results)
     for state, phrase in (("new", "not analysed yet"), ("excluded", "excluded"), ("failed", "failed")):
         if count := list(states.values()).count(state):

@@ -100,6 +100,20 @@ class RunRecord(Frozen):
     refused: int = 0
 
 
+class ChannelOrder(Frozen):
+    """Which of a file's channels to read as each of the study's. It holds for this `content`."""
+
+    order: tuple[int, ...]
+    content: str
+
+
+class StainChange(Frozen):
+    """The channel that was given as the nuclear stain, and the one that the images showed it to be."""
+
+    given: str
+    found: str
+
+
 class MovieRecord(Frozen):
     """Marks a disc as a movie.
 

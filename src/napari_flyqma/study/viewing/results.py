@@ -18,9 +18,9 @@ from napari_flyqma.study import exports
 from napari_flyqma.study.batch import run_pipeline
 from napari_flyqma.study.discs.disc import Cell, Disc, Grid
 from napari_flyqma.study.discs.image_disc import ImageDisc
+from napari_flyqma.study.results.flags import flag_discs
 from napari_flyqma.study.results.mosaic import MosaicResults
 from napari_flyqma.study.results.movies import Movie, MovieResults
-from napari_flyqma.study.results.quality import flag_discs
 from napari_flyqma.study.storage.labels import StoredLabels
 from napari_flyqma.study.study import AnyResults, Study
 from napari_flyqma.study.viewing.starting import open_disc
