@@ -95,7 +95,7 @@ def test_the_methods_say_what_was_done(study):
     before = words(write_page(study).select_one(".prose"))
     assert "by hand" not in before
     assert "position along x" in before
-    assert "constant background from GFP" in before
+    assert "local background was subtracted" in before
     assert "stray" not in before
     assert f"napari-flyqma {fq.__version__}" in before
     study.set_genotype([0, 1], 2)

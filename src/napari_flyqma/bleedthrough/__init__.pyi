@@ -1,10 +1,9 @@
+from .background import Levels as Levels
+from .correction import Correction as Correction
 from .correction import correct as correct
-from .decision import AT_ODDS as AT_ODDS
-from .decision import decide as decide
-from .reading import Readings as Readings
-from .reading import background_mask as background_mask
-from .reading import read_planes as read_planes
-from .results import Correction as Correction
-from .results import Survey as Survey
+from .correction import describe_channels as describe_channels
+from .pixels import Survey as Survey
+from .pixels import dilated_background as dilated_background
+from .pixels import survey as survey
 from .settings import BleedthroughSettings as BleedthroughSettings
-from .surveying import survey as survey
+from .unmixing import Corrected as Corrected

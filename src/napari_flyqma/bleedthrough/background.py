@@ -1,129 +1,173 @@
-"""Finding the background of a plane, and measuring it nucleus by nucleus."""
+"""The background under each cell, from the space around its nucleus.
 
-from collections.abc import Mapping, Sequence
+With the leaks taken out, a cell reads
 
-import cv2
+    inside = background + reporter
+    outside = background + share * reporter
+
+where `share` is the part of the reporter that blur and the cytoplasm put around the nucleus. It shows in how
+the outside follows the inside from one cell to the next, which a smooth background does not.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from napari_flyqma.bleedthrough.levels import Patches
-from napari_flyqma.model.arrays import Array, Booleans, Floats, Integers
-from napari_flyqma.model.saturation import find_ceiling
+from napari_flyqma.bleedthrough.pixels import Survey
+from napari_flyqma.model import columns
+from napari_flyqma.model.arrays import Floats, Integers
+from napari_flyqma.model.graph import sheets
+from napari_flyqma.model.schemes import UNLABELLED
 
-# Pixels are averaged in blocks, about this many across a nucleus, which costs no photons and saves time.
-_BLOCKS_ACROSS = 9
-# A nucleus's background lies between these distances from its edge, in nuclear diameters.
-_MARGIN, _REACH = 0.12, 0.7
-# Tiles this many diameters wide are taken as independent of one another.
-TILE = 4
-NEIGHBOURS = 6
-_MOST_SATURATED = 0.1
-
-
-def nuclear_diameter(labels: Integers) -> float:
-    """Return the typical diameter of a plane's nuclei; 0 if it has none."""
-    stride = max(1, min(labels.shape) // 512)
-    sparse = labels[::stride, ::stride]
-    areas = np.bincount(pd.factorize(sparse[sparse > 0])[0])
-    return float(2 * stride * np.sqrt(np.median(areas) / np.pi)) if len(areas) else 0.0
+# In a sheet of cells, 6 touch a cell and 18 lie within two steps of it.
+_TOUCHING, _NEIGHBOURS = 6, 18
+# The space around a nucleus holds its neighbours' cytoplasm too, so a whole clone's share is larger than one
+# cell's: 1.2 to 1.6 times in discs from two renderers. This is the middle, and a standard deviation.
+_CLONE_OVER_CELL, _CLONE_OVER_CELL_ERROR = 1.35, 0.2
+# Blur alone gives a share of 0.02 to 0.06 in those discs, and need not be the same in two channels.
+_BLUR_ERROR = 0.02
+# With a share over this, subtracting the outside would multiply its errors over sevenfold.
+LARGEST_SHARE = 0.87
+# The dimmest tenth of cells form the lower edge: on the real eye disc its slope is the known leak, 0.26.
+_EDGE = 0.1
 
 
-def unmeasured(planes: Mapping[str, Array], saturation: float | None) -> Booleans:
-    """Tell which pixels are saturated, or have no value, in any of the planes."""
-    lost = np.zeros(next(iter(planes.values())).shape, bool)
-    for plane in planes.values():
-        lost |= plane >= find_ceiling(plane, saturation)
-        if plane.dtype.kind == "f":
-            lost |= ~np.isfinite(plane)
-    return lost
+class Estimate(NamedTuple):
+    """A number and its standard error."""
+
+    value: float
+    error: float
+
+    def rounded(self) -> "Estimate":
+        """Drop digits far below the error, so that an edit to one image seldom outdates the others."""
+        unit = 2.0 ** np.floor(np.log2(self.error / 8))
+        return Estimate(*(float(np.rint(number / unit) * unit) for number in self))
 
 
-def block_means(plane: Array, step: int) -> Floats:
-    """Average a plane in squares of `step` pixels, dropping what is left over at the far edges."""
-    height, width = (side // step for side in plane.shape)
-    pixels = plane[: height * step, : width * step].astype(np.float32)
-    if plane.dtype.kind == "f":
-        np.nan_to_num(pixels, copy=False, posinf=0, neginf=0)
-    return np.asarray(cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA), np.float32)
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """One image's cells, as the correction reads them.
 
-
-class Surroundings:
-    """The background of a plane that has nuclei, each part of it given to the nearest one.
-
-    It is the half of each nucleus's surroundings with the least stain, and so the fewest nuclei out of focus.
+    Attributes
+    ----------
+    cells : DataFrame
+        From `measurement.measure`, or a table of cells measured elsewhere.
+    genotype : (N,) array
+    survey : Survey or None
+        None for a table, which shows no background.
+    near : (N, 19) array
+        The rows of each cell and its neighbours, from the nearest. Where it has too few, its own again.
     """
 
-    def __init__(
-        self,
-        labels: Integers,
-        planes: Mapping[str, Array],
-        lost: Booleans,
-        stain: str | None,
-        margin: float | None,
-    ) -> None:
-        diameter = nuclear_diameter(labels)
-        self.step = step = max(1, min(round(diameter / _BLOCKS_ACROSS), *labels.shape))
-        self._shape, self._diameter = labels.shape, diameter / step
-        self._blocks = {name: block_means(plane, step) for name, plane in planes.items()}
-        self._lost = block_means(lost, step)
-        height, width = self._lost.shape
-        coarse = labels[step // 2 :: step, step // 2 :: step][:height, :width]
-        self._inside = coarse > 0
-        self._nucleus, numbers = pd.factorize(coarse[self._inside])
-        self._count = len(numbers)
+    cells: pd.DataFrame
+    genotype: Integers
+    survey: Survey | None
+    near: Integers
 
-        distance, nearest = cv2.distanceTransformWithLabels(
-            (~self._inside).view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
-        )
-        start = max(1.0, _MARGIN * self._diameter) if margin is None else margin / step
-        around = (distance > start) & (distance <= start + _REACH * self._diameter) & bool(self._count)
-        self._around = np.flatnonzero(around)
-        self._owner = self._nucleus[nearest.ravel()[self._around] - 1]
-        self._spoilt = self._mean(self._owner, self._lost.ravel()[self._around]) > _MOST_SATURATED
-        self._spoilt |= self._mean(self._nucleus, self._lost[self._inside]) > _MOST_SATURATED
-        self._keep((self._lost.ravel()[self._around] == 0) & ~self._spoilt[self._owner])
-        if stain:
-            haze = self._blocks[stain].ravel()[self._around]
-            self._keep(haze <= self._mean(self._owner, haze)[self._owner].astype(np.float32))
+    @classmethod
+    def of(cls, cells: pd.DataFrame, genotype: Integers, survey: Survey | None) -> "Levels":
+        """Find the neighbours of one image's cells."""
+        near = np.repeat(np.arange(len(cells))[:, None], 1 + _NEIGHBOURS, axis=1)
+        for rows, points in sheets(cells) if survey else ():
+            ranks = range(1, min(len(rows), 1 + _NEIGHBOURS) + 1)
+            near[rows, : len(ranks)] = rows[KDTree(points).query(points, list(ranks))[1]]
+        return cls(cells, np.asarray(genotype), survey, near)
 
-    def mask(self) -> Booleans:
-        """Return the (Y, X) pixels of the background."""
-        coarse = np.zeros(self._inside.shape, bool)
-        coarse.ravel()[self._around] = True
-        fine = coarse.repeat(self.step, axis=0).repeat(self.step, axis=1)
-        return np.pad(fine, [(0, whole - part) for whole, part in zip(self._shape, fine.shape, strict=True)])
+    def read(self, target: str, channels: Sequence[str]) -> Floats:
+        """Return (2, N, channels) levels: inside, where `target` is measured, and outside.
 
-    def patches(self) -> Patches | None:
-        """Measure every channel in and around each nucleus; None if too few have any background."""
-        sizes = np.bincount(self._owner, minlength=self._count)
-        kept = sizes > 0
-        if kept.sum() <= NEIGHBOURS:
-            return None
-        inside = np.flatnonzero(self._inside)
+        For a reporter that is measured in a ring, the inside is the ring and the outside the nucleus.
+        """
+        zones = (columns.core, columns.surround)[:: -1 if f"{target}_nuclear" in self.cells else 1]
+        return np.array([self.cells[list(map(zone, channels))].to_numpy(float) for zone in zones])
 
-        def in_nuclei(values: Sequence[Array]) -> Floats:
-            return np.column_stack([self._mean(self._nucleus, value)[kept] for value in values])
+    def darkest(self, channels: Sequence[str]) -> Floats:
+        """Return the level of each channel where it is darkest."""
+        assert self.survey
+        around = self.cells[list(map(columns.surround, channels))].quantile(0.01).to_numpy(float)
+        # Restored from under a black level, the surround is darker than any pixel.
+        darkest: Floats = np.nan_to_num(np.fmin([self.survey.darkest[name] for name in channels], around))
+        return darkest
 
-        levels = [block.ravel()[inside].astype(float) for block in self._blocks.values()]
-        nuclei = in_nuclei(levels)
-        variance = np.maximum(in_nuclei([level**2 for level in levels]) - nuclei**2, 0)
-        centres = in_nuclei(np.divmod(inside, self._inside.shape[1]))
-        tile = (centres / (TILE * self._diameter)).astype(np.int64)
-        around = [self._mean(self._owner, block.ravel()[self._around]) for block in self._blocks.values()]
-        return Patches(
-            nuclei=nuclei,
-            background=np.column_stack(around)[kept],
-            noise=np.sqrt(variance / np.bincount(self._nucleus)[kept, None]),
-            near=KDTree(centres).query(centres, NEIGHBOURS + 1)[1][:, 1:],
-            pixels=sizes[kept] * self.step**2,
-            tile=tile[:, 0] << 20 | tile[:, 1],
-        )
+    def against_neighbours(self, values: Floats, count: int = _NEIGHBOURS) -> Floats:
+        """Return (N, K) values less their neighbours' mean, which takes out whatever is smooth.
 
-    def _keep(self, kept: Booleans) -> None:
-        self._around, self._owner = self._around[kept], self._owner[kept]
+        A row with a value missing, or of a cell with no genotype, is NaN and is nobody's neighbour.
+        """
+        known = np.isfinite(values).all(axis=1) & (self.genotype != UNLABELLED)
+        padded = np.column_stack([np.where(known[:, None], values, 0), known])
+        sums = sum((padded[rows] for rows in self.near.T[1 : 1 + count]), np.zeros(padded.shape))
+        relative: Floats = values - sums[:, :-1] / np.maximum(sums[:, -1:], 1)
+        relative[~known | (sums[:, -1] == 0)] = np.nan
+        return relative
 
-    def _mean(self, owner: Integers, values: Array) -> Floats:
-        sizes = np.bincount(owner, minlength=self._count)
-        mean: Floats = np.bincount(owner, values, self._count) / np.maximum(sizes, 1)
-        return mean
+    def tiles(self) -> Integers:
+        """Number each cell's tile. A tile is as wide as a neighbourhood, and spans all planes."""
+        places = self.cells[["y", "x"]].to_numpy(float)
+        side = 2 * np.median(np.linalg.norm(places - places[self.near.T], axis=2).max(axis=0)) or 1.0
+        tiles: Integers = pd.factorize((places // side) @ [1, 1j])[0]
+        return tiles
+
+    def background(self, levels: Floats, share: float) -> Floats:
+        """Return the (N,) background of (2, N) levels: the median over a cell and those that touch it."""
+        inside, outside = levels
+        own = (outside - share * inside) / (1 - share)
+        around = np.sort(own[self.near[:, : 1 + _TOUCHING]], axis=1)  # NaN comes last
+        known, rows = np.isfinite(around).sum(axis=1), np.arange(len(own))
+        median: Floats = (around[rows, (known - 1) // 2] + around[rows, known // 2]) / 2
+        return median
+
+
+def estimate_share(images: Iterable[Levels], target: str, others: Sequence[str]) -> Estimate:
+    """Estimate a reporter's share outside, which depends on the protein and so is one for all images.
+
+    The `others`, the leaks' sources and the stain, are held constant. A patchy background raises inside and
+    outside together and so the slope between them; haze around the nucleus lowers the slope that has their
+    difference as its instrument. The share lies between the two.
+    """
+    parts = [np.empty((0, 2))]
+    for image in images:
+        inside, outside = image.read(target, [target, *others])
+        size = np.log(image.cells["area"].to_numpy(float))  # a grazed nucleus is small and dim
+        kinds = image.genotype[:, None] == np.unique(image.genotype)[1:]
+        table = np.column_stack([inside[:, 0], outside[:, 0], inside[:, 1:], outside[:, 1:], size, kinds])
+        table = image.against_neighbours(table, _TOUCHING)
+        table = table[np.isfinite(table).all(axis=1)]
+        if len(table) > 2 * table.shape[1]:
+            table = table / np.r_[[table[:, 0].std()] * 2, table[:, 2:].std(axis=0)].clip(1e-300)
+            parts.append(table[:, :2] - table[:, 2:] @ np.linalg.lstsq(table[:, 2:], table[:, :2])[0])
+    inside, outside = np.concatenate(parts).T
+    if not inside @ (inside - outside) > 0:  # too few cells, or the outside varies as much as the inside
+        return Estimate(float(inside.any()), 1.0)
+    high, low = (max(0.0, by @ outside / (by @ inside)) for by in (inside, inside - outside))
+    scatter = np.linalg.norm(inside * (outside - high * inside)) / (inside @ inside)
+    share, doubt = (high + low) / 2, np.hypot(scatter, (high - low) / np.sqrt(12))
+    errors = [_CLONE_OVER_CELL * doubt, _CLONE_OVER_CELL_ERROR * share, _BLUR_ERROR]
+    return Estimate(_CLONE_OVER_CELL * share, float(np.linalg.norm(errors))).rounded()
+
+
+def fills_cells(levels: Floats, share: float) -> bool:
+    """Tell whether (2, N) levels above the darkest are so alike inside and outside as to hide the background.
+
+    A reporter that is absent is alike too, and then nothing is lost by saying so.
+    """
+    inside, outside = levels[:, np.isfinite(levels).all(axis=0)].sum(axis=1)
+    return bool(share > LARGEST_SHARE or outside >= LARGEST_SHARE * inside)
+
+
+def lower_edge(level: Floats, term: Floats | None = None) -> float:
+    """Return the dimmest of (N,) levels, or with `term` the slope of their lower edge against it.
+
+    No cell has less than no reporter, so that is the most that can be subtracted. Only cells with over half
+    of the highest `term` count: in the others the ratio is mostly noise.
+    """
+    term = np.ones(len(level)) if term is None else term
+    known = np.isfinite(level) & (term > 0)
+    if not known.any():
+        return 0.0
+    bright = known & (term >= np.quantile(term[known], 0.99) / 2)
+    return float(np.quantile(level[bright] / term[bright], _EDGE))

@@ -9,13 +9,13 @@ from napari_flyqma.model.settings import Settings
 
 
 class BleedthroughSettings(Settings):
-    """How the markers' light is taken out of the reporters."""
+    """How the background and the other channels' light are taken out of the reporters."""
 
     method: Literal["auto", "paper", "none", "typed"] = Field(
         "auto",
         title="Method",
-        description="auto: estimate it, and apply only what the image can tell from a real effect. "
-        "paper: the paper's fit to background pixels. typed: use your coefficient. none: correct nothing.",
+        description="auto: estimate it, and give bounds where the images cannot. paper: the paper's fit to "
+        "background pixels. typed: use your coefficient. none: these dyes don't leak.",
     )
     coefficient: Annotated[
         tuple[Annotated[float, Field(ge=0, le=100)], ...],
@@ -29,12 +29,19 @@ class BleedthroughSettings(Settings):
     sources: Channels = Field(
         (), title="Sources", description="The channels that bleed into the reporter. Empty means the markers."
     )
+    background: float | None = Field(
+        None,
+        title="Background",
+        description="What the reporter's channel reads in tissue without the reporter. Empty takes it from "
+        "around each nucleus.",
+    )
     dilation: float | None = Field(
         None,
         ge=0,
         le=1000,
         title="Margin around nuclei",
-        description="How many pixels from a nucleus the background starts. Empty chooses it from the image.",
+        description="For the paper's method: how many pixels from a nucleus the background starts. "
+        "Empty chooses it from the image.",
     )
 
     @model_validator(mode="after")

@@ -1,3 +1,4 @@
+from .cells import find_surround as find_surround
 from .cells import measure as measure
 from .cells import remeasure as remeasure
 from .settings import MeasurementSettings as MeasurementSettings

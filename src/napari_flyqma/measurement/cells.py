@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from napari_flyqma.measurement.rings import find_rings, ring_width
-from napari_flyqma.measurement.sections import Sections
+from napari_flyqma.measurement.clipping import restore_clipped
 from napari_flyqma.measurement.settings import MeasurementSettings
+from napari_flyqma.measurement.zones import CORE, REACH, RIM, SURROUND, Zones, ring_width
 from napari_flyqma.model import columns
-from napari_flyqma.model.arrays import Array, Floats, Integers, LazyArray
+from napari_flyqma.model.arrays import Array, Booleans, Floats, Integers, LazyArray
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.parallel import thread_map
 from napari_flyqma.model.progress import Progress, silent
 from napari_flyqma.model.roles import find_channel
-from napari_flyqma.model.saturation import find_ceiling
+from napari_flyqma.model.saturation import find_limits
 from napari_flyqma.model.stack import NO_PIXEL_SIZE, PixelSize
 
 _DEFAULTS = MeasurementSettings()
@@ -28,7 +28,7 @@ def measure(
     volumetric: bool = False,
     settings: MeasurementSettings = _DEFAULTS,
     pixel_size: PixelSize = NO_PIXEL_SIZE,
-    saturation: float | None = None,
+    stain: str | None = None,
     workers: int = 1,
     progress: Progress = silent,
 ) -> pd.DataFrame:
@@ -41,8 +41,8 @@ def measure(
     channels : mapping of name to (Z, Y, X) array
     volumetric : bool
         Whether nuclei span planes. Then `z` is a centre, `area` the largest section, and `volume` is added.
-    saturation : float or None
-        The detector's highest value, where the file says.
+    stain : str, optional
+        The channel of the nuclear stain, which shows what is nucleus where another channel is clipped.
 
     Returns
     -------
@@ -50,9 +50,20 @@ def measure(
         A row a nucleus, sorted by `label`: `z y x label area at_edge`, the same in micrometres where known,
         each channel's mean, and `<channel>_saturated`, the share of saturated pixels. For a ring channel
         these describe the ring, and `<channel>_nuclear` is the mean in the nucleus. Where there are rings,
-        the other channels get `<channel>_ring`, which the bleedthrough into a ring depends on.
+        the other channels get `<channel>_ring`. The correction reads `<channel>_core` and
+        `<channel>_surround`, the means in the nucleus's core and around it with clipped pixels restored, and
+        `<channel>_restored`, what that adds to their difference. `<channel>_displacement` is the distance
+        in pixels from the nucleus's centre to its centre of light, which is large beside a speck of debris.
+
+    Examples
+    --------
+    >>> labels = np.pad(np.ones((1, 6, 6), int), [(0, 0), (9, 9), (9, 9)])
+    >>> image = np.random.default_rng(0).normal(100 + 400 * labels, 1)
+    >>> measure(labels, {"GFP": image})[["area", "GFP", "GFP_surround"]].round()
+       area    GFP  GFP_surround
+    0    36  500.0         100.0
     """
-    frame = _Frame(labels, channels, volumetric, settings, pixel_size, saturation)
+    frame = _Frame(labels, channels, volumetric, settings, pixel_size, stain)
     whole = (slice(0, labels.shape[1]), slice(0, labels.shape[2]))
     planes = range(labels.shape[0])
     return frame.table(thread_map(lambda z: frame.sums(z, *whole), planes, workers, progress, "Measuring"))
@@ -68,20 +79,18 @@ def remeasure(
     volumetric: bool = False,
     settings: MeasurementSettings = _DEFAULTS,
     pixel_size: PixelSize = NO_PIXEL_SIZE,
-    saturation: float | None = None,
+    stain: str | None = None,
 ) -> pd.DataFrame:
     """Bring the result of `measure` up to date after an edit, exactly as measuring afresh would.
 
     `changed` is the box (z, y, x) that holds the edit; `touched` are the numbers that gained or lost pixels.
     """
-    frame = _Frame(labels, channels, volumetric, settings, pixel_size, saturation)
-    # Two nuclei can compete for a ring's pixel from twice its width apart.
-    reach = 2 * int(frame.ring_width) + 1 if frame.ringed else 0
-    outdated = np.fromiter(touched, np.int64)
-    if reach:
-        spans = [part.indices(size) for part, size in zip(changed[1:], labels.shape[1:], strict=True)]
-        around = tuple(slice(max(start - reach, 0), stop + reach) for start, stop, _ in spans)
-        outdated = np.union1d(outdated, np.asarray(labels[(changed[0], *around)]))
+    frame = _Frame(labels, channels, volumetric, settings, pixel_size, stain)
+    # Two nuclei can compete for a pixel from twice the width of their surrounds apart.
+    reach = 2 * max(int(frame.ring or 0), REACH) + 2
+    spans = [part.indices(size) for part, size in zip(changed[1:], labels.shape[1:], strict=True)]
+    around = tuple(slice(max(start - reach, 0), stop + reach) for start, stop, _ in spans)
+    outdated = np.union1d(np.fromiter(touched, np.int64), np.asarray(labels[(changed[0], *around)]))
     outdated = outdated[outdated != 0]
     sums = []
     for z in range(labels.shape[0] if outdated.size else 0):
@@ -92,6 +101,25 @@ def remeasure(
     fresh = frame.table(sums)
     parts = [cells.loc[~cells["label"].isin(outdated), fresh.columns], fresh[fresh["label"].isin(outdated)]]
     return pd.concat(parts).sort_values("label", ignore_index=True)
+
+
+def find_surround(
+    labels: Integers,
+    stain: Array | None = None,
+    settings: MeasurementSettings = _DEFAULTS,
+    pixel_size: PixelSize = NO_PIXEL_SIZE,
+) -> Booleans:
+    """Return the pixels of one (Y, X) plane that `measure` averages into `<channel>_surround`.
+
+    Examples
+    --------
+    >>> find_surround(np.array([[1, 0, 0, 0, 0]])).astype(int)
+    array([[0, 0, 1, 1, 0]])
+    """
+    ring = ring_width(settings, pixel_size) if settings.ring else None
+    zones = Zones(np.ascontiguousarray(labels), None if stain is None else _exact(stain), ring)
+    surround: Booleans = (zones.owner >= 0) & (zones.zone == SURROUND)
+    return surround
 
 
 def _find_pixels(plane: Integers, numbers: Integers) -> tuple[Integers, Integers]:
@@ -109,8 +137,9 @@ class _Sums:
     levels: Floats
 
 
-# In the nucleus and in its ring: the total, the pixels counted, and the saturated ones.
-_LEVEL_SUMS = (2, 3)
+# Plain in the nucleus and around it: the total, the pixels, and the saturated ones. Then weighted in the core
+# and around it: the total, the pixels, and the light that clipping took. Last, the light's moments.
+_LEVEL_SUMS = (5, 3)
 # Pixels, their z, y and x, and runs on the image's edge.
 _GEOMETRY_SUMS = 5
 
@@ -125,7 +154,7 @@ class _Frame:
         volumetric: bool,
         settings: MeasurementSettings,
         pixel_size: PixelSize,
-        saturation: float | None,
+        stain: str | None,
     ) -> None:
         if labels.ndim != 3 or labels.dtype.kind not in "iu":
             raise InputError(f"Labels must be integers along Z, Y and X, not {labels.dtype} {labels.shape}.")
@@ -134,26 +163,37 @@ class _Frame:
                 raise InputError(f"Channel {name} has the shape {channel.shape}, the labels {labels.shape}.")
         names = list(channels)
         self.labels, self.channels, self.volumetric = labels, channels, volumetric
-        self.pixel_size, self.saturation = pixel_size, saturation
+        self.pixel_size, self.stain = pixel_size, stain
         self.ringed = {names[find_channel(name, names)] for name in settings.ring}
-        self.ring_width = ring_width(settings, pixel_size)
-        derived = {*map(columns.saturated, names), *map(self._other_column, names if self.ringed else ())}
+        self.ring = ring_width(settings, pixel_size) if self.ringed else None
+        kinds = (
+            columns.saturated,
+            columns.core,
+            columns.surround,
+            columns.restored,
+            columns.displacement,
+            self._other_column,
+        )
+        derived = {kind(name) for kind in kinds for name in names}
         if taken := sorted((columns.RESERVED | derived).intersection(names)):
             raise InputError(f"A channel cannot be called '{taken[0]}', which names another column.")
 
     def sums(self, z: int, rows: slice, across: slice) -> _Sums:
         """Sum over the nuclei in a part of one plane."""
         plane = np.ascontiguousarray(np.asarray(self.labels[z])[rows, across])
-        nuclei = Sections(plane)
+        stain = _exact(np.asarray(self.channels[self.stain][z])[rows, across]) if self.stain else None
+        nuclei = Zones(plane, stain, self.ring)
         levels = np.zeros((len(self.channels), *_LEVEL_SUMS, len(nuclei.labels)))
-        rings = Sections(find_rings(plane, self.ring_width)) if self.ringed else None
-        for sums, channel in zip(levels, self.channels.values(), strict=True) if nuclei.labels.size else ():
-            image = np.asarray(channel[z])
-            ceiling = find_ceiling(image, self.saturation)
-            sums[0] = nuclei.sum_levels(image[rows, across], ceiling)
-            if rings:
-                with_ring = np.searchsorted(nuclei.labels, rings.labels)
-                sums[1][:, with_ring] = rings.sum_levels(image[rows, across], ceiling)
+        for sums, name in zip(levels, self.channels, strict=True) if nuclei.labels.size else ():
+            whole = np.asarray(self.channels[name][z])
+            image, limits = _exact(whole[rows, across]), find_limits(whole)
+            zones = nuclei.sum_levels(image, *limits)
+            added = restore_clipped(nuclei, image, None if name == self.stain else stain, limits, zones)
+            sums[0], sums[1] = zones[:3, CORE] + zones[:3, RIM], zones[:3, SURROUND]
+            sums[4, :2] = nuclei.sum_moments(image, rows.start, across.start)
+            for weighted, zone in zip(sums[2:4], (CORE, SURROUND), strict=True):
+                # In 3D a nucleus's widest sections are its core; the planes above and below only graze it.
+                weighted[:] = np.array([*zones[:2, zone], added[zone]]) * nuclei.area**2
         y, x, length = nuclei.y + rows.start, nuclei.x + across.start, nuclei.length
         _, height, width = self.labels.shape
         on_edge = (y == 0) | (y == height - 1) | (x == 0) | (x + length == width)
@@ -177,22 +217,34 @@ class _Frame:
         if self.volumetric:
             table["volume"] = geometry[0].astype(np.int64)
         table |= _in_micrometres(table, self.pixel_size)
-        shares = {}
-        for name, sums in zip(self.channels, levels, strict=True):
-            own, other = sums[::-1] if name in self.ringed else sums
-            table[name] = _mean(own)
+        details = {}
+        for name, (nucleus, around, core, surround, moments) in zip(self.channels, levels, strict=True):
+            own, other = (around, nucleus) if name in self.ringed else (nucleus, around)
+            table[name] = _mean(own[0], own[1])
             if self.ringed:
-                table[self._other_column(name)] = _mean(other)
-            shares[columns.saturated(name)] = own[2] / np.maximum(own[1], 1)
-        return pd.DataFrame(table | shares)
+                table[self._other_column(name)] = _mean(other[0], other[1])
+            inner, outer = (np.nan_to_num(_mean(zone[2], zone[1])) for zone in (core, surround))
+            details[columns.saturated(name)] = own[2] / np.maximum(own[1], 1)
+            # A sliver of a nucleus has no core.
+            details[columns.core(name)] = np.where(core[1], _mean(*core[:2]) + inner, _mean(*nucleus[:2]))
+            details[columns.surround(name)] = _mean(*surround[:2]) + outer
+            details[columns.restored(name)] = inner - outer
+            shift = np.hypot(_mean(moments[0], nucleus[0]) - y, _mean(moments[1], nucleus[0]) - x)
+            details[columns.displacement(name)] = np.where(nucleus[0], shift, 0)
+        return pd.DataFrame(table | details)
 
     def _other_column(self, channel: str) -> str:
         return f"{channel}_nuclear" if channel in self.ringed else f"{channel}_ring"
 
 
-def _mean(sums: Floats) -> Floats:
-    with np.errstate(invalid="ignore"):
-        mean: Floats = sums[0] / sums[1]
+def _exact(image: Array) -> Array:
+    """Few types mean few compilations, and these hold every level exactly."""
+    return np.ascontiguousarray(image, np.uint16 if np.can_cast(image.dtype, np.uint16) else np.float64)
+
+
+def _mean(total: Floats, count: Floats) -> Floats:
+    with np.errstate(invalid="ignore", divide="ignore"):
+        mean: Floats = total / count
     return mean
 
 

@@ -42,8 +42,33 @@ RESERVED = frozenset(
 
 
 def corrected(channel: str) -> str:
-    """Name the column of a channel's level after the bleedthrough correction."""
+    """Name the column of a channel's level less its background and bleedthrough."""
     return f"{channel}_corrected"
+
+
+def background(channel: str) -> str:
+    """Name the column of what a reporter would read in a cell with no fluorophore in it."""
+    return f"{channel}_background"
+
+
+def core(channel: str) -> str:
+    """Name the column of a channel's mean in the core of the nucleus, with clipped pixels restored."""
+    return f"{channel}_core"
+
+
+def surround(channel: str) -> str:
+    """Name the column of a channel's mean around the nucleus, with clipped pixels restored."""
+    return f"{channel}_surround"
+
+
+def restored(channel: str) -> str:
+    """Name the column of how much restoring clipped pixels adds to the core over the surround."""
+    return f"{channel}_restored"
+
+
+def displacement(channel: str) -> str:
+    """Name the column of the distance from a nucleus's centre to its centre of light."""
+    return f"{channel}_displacement"
 
 
 def saturated(channel: str) -> str:

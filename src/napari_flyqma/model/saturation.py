@@ -1,27 +1,33 @@
-"""The highest value that a detector gives, above which light is not measured."""
+"""The limits of a detector, beyond which light is not measured."""
 
 import numpy as np
 
 from napari_flyqma.model.arrays import Array
 
-_BIT_DEPTHS = (8, 10, 12, 14, 15, 16)
-# Some cameras put their 10, 12 or 14 bits at the top of 16.
-_CEILINGS = frozenset(
-    [2**bits - 1 for bits in _BIT_DEPTHS] + [2**16 - 2 ** (16 - bits) for bits in (10, 12, 14)]
-)
+# Noise spreads the extreme pixels of an unclipped plane over values that one or two pixels each have.
+_SMALLEST_PILE = 5
 
 
-def find_ceiling(plane: Array, stated: float | None = None) -> float:
-    """Return the value at and above which a plane's pixels are saturated; infinity if it has none.
+def find_limits(plane: Array) -> tuple[float, float]:
+    """Return the floor and the ceiling at which a plane is clipped; infinite where it is not.
 
-    A file seldom says that its 16 bits hold 12, but a plane whose brightest pixel is exactly 4095 does.
-    `stated` is the file's own word, which stands unless the plane stops at a lower ceiling or passes it.
+    Clipping piles pixels up at the plane's lowest or highest value, whatever that is, so that more have it
+    than have the next. The file's type and bit depth do not matter.
+
+    Examples
+    --------
+    >>> find_limits(np.arange(100).clip(None, 80))
+    (-inf, 80.0)
     """
-    if plane.size == 0:
-        return np.inf
-    brightest = float(np.fmax.reduce(plane, axis=None))
-    if brightest in _CEILINGS:
-        return brightest
-    if stated is not None and brightest <= stated:
-        return float(stated)
-    return float(np.iinfo(plane.dtype).max) if plane.dtype.kind in "iu" else np.inf
+    values = plane[np.isfinite(plane)] if plane.dtype.kind == "f" else plane
+    if values.size == 0 or (lowest := values.min()) == (highest := values.max()):
+        return -np.inf, np.inf
+    at_floor, at_ceiling = (np.count_nonzero(values == end) for end in (lowest, highest))
+    floor, ceiling = -np.inf, np.inf
+    if at_floor >= _SMALLEST_PILE and at_floor > np.count_nonzero(values == values[values > lowest].min()):
+        floor = float(lowest)
+    if at_ceiling >= _SMALLEST_PILE and at_ceiling > np.count_nonzero(
+        values == values[values < highest].max()
+    ):
+        ceiling = float(highest)
+    return floor, ceiling

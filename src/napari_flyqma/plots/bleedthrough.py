@@ -1,68 +1,51 @@
 """The bleedthrough fit, and what it does to the reporter."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from napari_flyqma.bleedthrough import Survey
+from napari_flyqma.bleedthrough import Corrected
 from napari_flyqma.model import columns
-from napari_flyqma.model.arrays import Floats
 from napari_flyqma.model.schemes import UNLABELLED, Scheme
 from napari_flyqma.plots.groups import ink, legend_above, name_groups, say, short_name
 
-_BACKGROUND, _NUCLEI, _LINE = "#56B4E9", "#999999", "#D55E00"
-_ORIGINS = {
-    "borrowed": "from other discs",
-    "control": "from the control",
-    "typed": "typed",
-    "none": "not applied",
-}
+_POINTS, _NUCLEI, _LINE = "#56B4E9", "#999999", "#D55E00"
+_ORIGINS = {"borrowed": "from other discs", "control": "from the control", "typed": "typed"}
+_MOST_POINTS = 2000
 
 
-def draw_background(
-    ax: Axes, survey: Survey | None, coefficients: pd.DataFrame, reporter: str, source: str | None = None
+def draw_fit(
+    ax: Axes, corrected: Corrected, coefficients: pd.DataFrame, reporter: str, source: str | None = None
 ) -> None:
-    """Draw a disc's reporter against a source in the background and the nuclei, with the line that was used.
+    """Draw the leak that was used in one image, on the points that it was fitted to.
 
-    `coefficients` is the disc's rows of the bleedthrough table. `source` defaults to the first; what the
-    others contribute is taken off the points. A line that was not applied is dashed.
+    `coefficients` is the image's rows of the bleedthrough table. `source` defaults to the first; what the
+    others contribute is taken off the points. Where the leak is open, dashed lines show its range.
     """
     rows = coefficients[coefficients["target"] == reporter].set_index("source")
     source = source or next(iter(rows.index), None)
     if source is None or source not in rows.index:
-        return say(ax, "No bleedthrough correction is set for this reporter.")
-    row = rows.loc[source]
-    if survey is None or not {reporter, *rows.index} <= set(survey.levels.get("nuclei", ())):
+        return say(ax, "No channel is taken to leak into this reporter.")
+    row, others = rows.loc[source], rows["coefficient"].drop(source)
+    if corrected.points is None or (points := corrected.points.dropna()).empty:
         return say(ax, row["note"] or "There is no background to show.")
-    others = rows["coefficient"].drop(source).fillna(0)
-
-    def points(levels: dict[str, tuple[float, ...]]) -> tuple[Floats, Floats]:
-        rest = sum(share * np.array(levels[name]) for name, share in others.items())
-        return np.array(levels[source], float), np.array(levels[reporter], float) - rest
-
-    nuclei = points(survey.levels["nuclei"])
-    background = points(survey.resampled or survey.levels["background"])
-    dots: dict[str, Any] = {"ls": "", "marker": ".", "ms": 3, "mew": 0, "alpha": 0.6, "rasterized": True}
-    ax.plot(*nuclei, color=_NUCLEI, label="nuclei", **dots)
-    ax.plot(*background, color=_BACKGROUND, label="pixels" if survey.resampled else "background", **dots)
-    if np.isfinite(row["coefficient"]):
-        ends = np.array(
-            [min(nuclei[0].min(), background[0].min()), max(nuclei[0].max(), background[0].max())]
-        )
-        origin = _ORIGINS.get(row["origin"], f"{row['ci_low']:.2f} to {row['ci_high']:.2f}")
-        ax.plot(
-            ends,
-            row["intercept"] + row["coefficient"] * ends,
-            color=_LINE,
-            ls="-" if row["applied"] else "--",
-            label=f"{row['coefficient']:.2f} ({origin})",
-        )
+    points = points.iloc[:: 1 + len(points) // _MOST_POINTS]
+    x, y = points[source], points[reporter] - points[others.index] @ others
+    steps = corrected.intercept is None
+    label = "around a nucleus" if steps else "pixels"
+    ax.plot(x, y, ".", color=_POINTS, label=label, ms=3, mew=0, alpha=0.6, rasterized=True)
+    ends, interval = np.array([x.min(), x.max()]), f"{row['ci_low']:.2f} to {row['ci_high']:.2f}"
+    if row["applied"]:
+        label = f"{row['coefficient']:.2f} ({_ORIGINS.get(row['origin'], interval)})"
+        ax.plot(ends, (corrected.intercept or 0) + row["coefficient"] * ends, color=_LINE, label=label)
+    else:
+        lines = ax.plot(ends, np.outer(ends, [row["ci_low"], row["ci_high"]]), "--", color=_LINE)
+        lines[0].set_label(f"{interval} (not settled)")
     legend_above(ax, *ax.get_legend_handles_labels(), markerscale=3)
-    ax.set_xlabel(short_name(source))
-    ax.set_ylabel(short_name(reporter) + (" less other sources" if len(others) else ""))
+    suffix = " less neighbours'" * steps
+    ax.set_xlabel(short_name(source) + suffix)
+    ax.set_ylabel(short_name(reporter) + (" less other sources" if len(others) else suffix))
     return None
 
 

@@ -127,15 +127,13 @@ def fit_plots(image: ImageResults, *, every: bool = False) -> Iterator[Plot]:
     scheme = disc.scheme
     for reporter, source in zip(rows["target"], rows["source"], strict=True) if disc.survey else ():
         draw = partial(
-            bleedthrough.draw_background,
-            survey=disc.survey,
+            bleedthrough.draw_fit,
+            corrected=image.corrected[reporter],
             coefficients=rows,
             reporter=reporter,
             source=source,
         )
-        yield Plot(
-            f"Bleedthrough of {source} into {reporter}", "What lies under the line is not reporter.", draw
-        )
+        yield Plot(f"Bleedthrough of {source} into {reporter}", "The line's slope is the leak.", draw)
     for reporter in rows.loc[rows["applied"], "target"].unique() if every else ():
         draw = partial(bleedthrough.draw_before_after, cells=image.cells, reporter=reporter, scheme=scheme)
         yield Plot(f"{reporter} before and after correction", "", draw)

@@ -127,7 +127,7 @@ def _nuclei(results: MosaicResults, cite: Citations) -> Iterator[str]:
 
 def _bleedthrough(results: MosaicResults, cite: Citations) -> Iterator[str]:
     table, total = results.bleedthrough, len(results.included)
-    fitted = "estimated from each image's background and from its nuclei within genotypes"
+    fitted = "estimated from the steps that both take around nuclei at the borders of clones"
     if results.recipe.bleedthrough.method == "paper":
         fitted = (
             f"fitted to each image's background pixels by a Gamma generalised linear model {cite('fly-qma')}"
@@ -138,17 +138,20 @@ def _bleedthrough(results: MosaicResults, cite: Citations) -> Iterator[str]:
         "control": "estimated from a single-stain control",
         "typed": "that we set",
     }
-    if results.roles.reporter and table.empty:
-        yield "Bleedthrough was not corrected."
+    if results.recipe.bleedthrough.method != "paper" and table["pixels"].any():
+        yield (
+            "Reporters were read in the core of each nucleus, with clipped pixels restored by censored "
+            "regression on the nuclear stain, and the local background was subtracted."
+        )
+    elif table["pixels"].any():
+        yield "The fit's intercept was subtracted as the background."
     for (target, source, origin), rows in table.groupby(["target", "source", "origin"], sort=False):
         subject, some = f"Bleedthrough of {source} into {target}", _in(len(rows), total)
         if origin not in origins:
-            yield f"{subject} could not be estimated, and was not corrected{some}."
+            yield f"{subject} could not be estimated, and was not subtracted{some}."
             continue
         ends = dict.fromkeys(ratio(end) for end in (rows["coefficient"].min(), rows["coefficient"].max()))
         yield f"{subject} was subtracted{some}, with a coefficient {origins[origin]} ({' to '.join(ends)})."
-    for target in table.loc[table["intercept"].astype(float).abs() > 0, "target"].unique():
-        yield f"The correction also subtracted each image's constant background from {target}."
 
 
 def _genotypes(results: MosaicResults, cite: Citations) -> Iterator[str]:

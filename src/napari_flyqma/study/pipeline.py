@@ -1,6 +1,6 @@
 """The steps of an analysis, in order. The command, the API, a batch and the viewer all run these lists.
 
-    image -> labels -> measured -> correction -> genotypes -> cells -> clones, effects -> comparison
+    image -> labels -> measured -> genotypes -> correction -> cells -> clones, effects -> comparison
                           \\-> tracked -> linked -> inheritance -> detections -> tracks
 
 Each entry says what one result is for (`per`), which earlier steps it `reads`, and which settings and edits
@@ -40,7 +40,7 @@ from napari_flyqma.study.steps import Pipeline, pixel_step, segmenting_step, ste
 
 if TYPE_CHECKING:
     from napari_flyqma.study.discs.image_disc import ImageDisc
-    from napari_flyqma.study.results.mosaic import Group, ImageResults, MosaicResults, Replicate
+    from napari_flyqma.study.results.mosaic import Experiment, Group, ImageResults, MosaicResults, Replicate
     from napari_flyqma.study.results.movies import Movie, MovieResults
 
 MOSAIC: Pipeline = []
@@ -60,7 +60,7 @@ def labels(disc: ImageDisc, progress: Progress) -> Callable[[], Reading]:
     MOVIE,
     task="Measuring",
     reads=[labels],
-    uses=lambda disc: disc.recipe.measurement,
+    uses=lambda disc: (disc.recipe.measurement, disc.roles.nuclear),
     saved_as=pd.DataFrame,
 )
 def measured(image: SegmentedImage, progress: Progress) -> pd.DataFrame:
@@ -72,12 +72,12 @@ def measured(image: SegmentedImage, progress: Progress) -> pd.DataFrame:
     MOSAIC,
     task="Reading the background",
     reads=[labels],
-    uses=lambda disc: (disc.roles, disc.recipe.bleedthrough),
+    uses=lambda disc: (disc.roles, disc.recipe.bleedthrough, disc.record.control),
     saved_as=bleedthrough.Survey,
 )
 def background(image: SegmentedImage, progress: Progress) -> bleedthrough.Survey:
-    """What the pixels between the nuclei say of bleedthrough."""
-    return bleedthrough.survey(image.read_background(progress))
+    """Its darkest level, and the fit to its pixels if it is a control or the method is the paper's."""
+    return image.read_background(progress)
 
 
 @pixel_step(
@@ -104,21 +104,6 @@ def profile(image: SegmentedImage, _: Progress) -> Profile:
 def channel_check(group: Group, _: Progress) -> ChannelCheck:
     """Which images are in another order or have a wrong stain. They are left out until that is mended."""
     return check_channels({disc: profile(disc) for disc in group.discs})
-
-
-@step(
-    MOSAIC,
-    per="experiment",
-    task="Correcting",
-    reads=[background],
-    uses=lambda group: [(disc.name, disc.record.control) for disc in group.discs],
-)
-def correction(group: Group, _: Progress) -> bleedthrough.Correction:
-    """Each image's coefficients of bleedthrough."""
-    control = next((disc.survey for disc in group.discs if disc.record.control), None)
-    discs = [disc for disc in group.discs if not disc.record.control]
-    surveys = {disc.name: disc.survey for disc in discs}
-    return bleedthrough.decide(surveys, discs[0].roles, discs[0].recipe.bleedthrough, control=control)
 
 
 @worker_step(
@@ -164,6 +149,32 @@ def tissue(replicate: Replicate, _: Progress) -> Callable[[], clone_analysis.Tis
     return partial(clone_analysis.tessellate, join_images([disc.measured for disc in replicate.discs]))
 
 
+@step(MOSAIC, per="image", task="Correcting", reads=[measured, background, genotypes])
+def levels(image: ImageResults, _: Progress) -> bleedthrough.Levels:
+    """The cells with their neighbours and automatic genotypes, so that a click refits nothing."""
+    called = genotype_columns(image.disc, image.annotation, image.group.first_row(image.disc))
+    return bleedthrough.Levels.of(image.disc.measured, called["genotype_auto"].to_numpy(), image.disc.survey)
+
+
+@step(
+    MOSAIC,
+    per="experiment",
+    task="Correcting",
+    reads=[levels, background],
+    uses=lambda experiment: [(disc.name, disc.roles, disc.recipe.bleedthrough) for disc in experiment.discs],
+)
+def correction(experiment: Experiment, _: Progress) -> bleedthrough.Correction:
+    """Each image's reporters, less their background and leaks."""
+    first = experiment.discs[0]
+    return bleedthrough.correct(
+        {image.disc.name: levels(image) for image in experiment.images},
+        first.roles,
+        first.recipe.bleedthrough,
+        control=next((disc.survey for disc in experiment.controls), None),
+        dosage=first.recipe.annotation.scheme == "dosage",
+    )
+
+
 @step(
     MOSAIC,
     per="image",
@@ -171,7 +182,7 @@ def tissue(replicate: Replicate, _: Progress) -> Callable[[], clone_analysis.Tis
     reads=[measured, genotypes, neighbours],
     # Of the correction it reads only its own rows, so that an edit to another image outdates nothing here.
     uses=lambda image: (
-        image.coefficients.to_numpy().tolist(),
+        [one.key for one in image.corrected.values()],
         image.disc.record.model_copy(update={"reviewed": False, "excluded": False}),
         (image.disc.roles, image.disc.marked, image.disc.selection, image.disc.recipe.comparison.age),
     ),
@@ -179,7 +190,7 @@ def tissue(replicate: Replicate, _: Progress) -> Callable[[], clone_analysis.Tis
 def cells(image: ImageResults, _: Progress) -> pd.DataFrame:
     """One image's rows of `cells.csv`: corrected, with the user's labels, clones, the region and age."""
     disc, record = image.disc, image.disc.record
-    table = bleedthrough.correct(disc.measured, image.coefficients, disc.roles)
+    table = disc.measured.assign(**image.correction.columns(disc.name))
     names = {"disc": record.part_of or disc.name, "image": disc.name, "condition": record.condition or ""}
     called = genotype_columns(disc, image.annotation, image.group.first_row(disc))
     table = pd.concat([pd.DataFrame(names, index=table.index), table, called], axis=1)
@@ -192,10 +203,10 @@ def cells(image: ImageResults, _: Progress) -> pd.DataFrame:
 def clones(replicate: Replicate, _: Progress) -> Callable[[], pd.DataFrame]:
     """One disc's rows of `clones.csv`."""
     first, table = replicate.discs[0], replicate.cells
-    levels = [
+    channels = [
         name for name in (*first.channels, *map(columns.corrected, first.roles.reporter)) if name in table
     ]
-    return partial(clone_analysis.measure_clones, table, levels, first.scheme, tissue(replicate))
+    return partial(clone_analysis.measure_clones, table, channels, first.scheme, tissue(replicate))
 
 
 @step(MOSAIC, per="replicate", task="Measuring clones", reads=[cells, tissue])

@@ -1,4 +1,4 @@
-"""The Correct panel: the marker's bleedthrough into the reporter."""
+"""The Correct panel: the background and the leaks in the reporter."""
 
 from typing import Any
 
@@ -21,7 +21,7 @@ from napari_flyqma.study.viewing.previews import background_pixels
 
 _BACKGROUND = "Background pixels"
 _ORIGINS = {
-    "image": "estimated from this image",
+    "image": "estimated from the images",
     "borrowed": "borrowed from the other discs",
     "control": "from the single-stain control",
     "typed": "as typed",
@@ -44,7 +44,13 @@ class CorrectPanel(Panel):
             "An image of tissue with the marker and no reporter, taken with the same settings. "
             "It settles the bleedthrough.",
         )
-        self.add(row(self.used, self.control))
+        self.leak_free = button(
+            "These dyes don't leak",
+            lambda: state.set_recipe(bleedthrough=state.recipe.bleedthrough.replace(method="none")),
+            "Take every leak as 0, if an earlier control showed that. The background is still subtracted.",
+        )
+        self.add(row(self.control, self.leak_free))
+        self.add(self.used)
         self.form = SettingsForm(state.recipe.bleedthrough, lambda new: state.set_recipe(bleedthrough=new))
         self.settings = self.fold("Settings", self.form)
 
@@ -54,6 +60,7 @@ class CorrectPanel(Panel):
         self.used.setEnabled(isinstance(state.disc, ImageDisc))
         self.used.setChecked(self.controller.layers.diagnostics.kind == _BACKGROUND)
         self.control.setEnabled(state.study is not None)
+        self.leak_free.setEnabled(state.study is not None and state.recipe.bleedthrough.method != "none")
         self.reporter.setVisible(len(state.roles.reporter) > 1)
         if not results or not results.disc.roles.reporter:
             reason = "There is no reporter to correct." if results else self.why_no_results
@@ -61,13 +68,15 @@ class CorrectPanel(Panel):
             self.plots.withdraw(reason)
             return
         rows = results.coefficients.to_dict("records")
-        self.summary.say(paragraphs(list(map(_describe, rows)) or ["Nothing is corrected."]), markup=True)
+        self.summary.say(
+            paragraphs(list(map(_describe, rows)) or ["Only the background is subtracted."]), markup=True
+        )
         self.reporter.offer(results.disc.roles.reporter)
-        reporter, survey, plots = self.reporter.currentText(), results.disc.survey, drawing("bleedthrough")
+        reporter, plots = self.reporter.currentText(), drawing("bleedthrough")
         sources = [row["source"] for row in rows if row["target"] == reporter] or [None]
         fits = {
-            "Background and fit" + f": {source}" * (len(sources) > 1): plots.draw_background(
-                survey, results.coefficients, reporter, source
+            "Background and fit" + f": {source}" * (len(sources) > 1): plots.draw_fit(
+                results.corrected[reporter], results.coefficients, reporter, source
             )
             for source in sources
         }
@@ -104,7 +113,7 @@ class CorrectPanel(Panel):
 def _describe(row: dict[str, Any]) -> str:
     pair, note = f"{row['source']} into {row['target']}", row["note"] or ""
     if not row["applied"]:
-        return f"{pair}: not corrected. {note}"
+        return f"{pair}: not settled. {note}"
     interval = describe_interval(row["ci_low"], row["ci_high"]) if row["origin"] != "typed" else ""
     origin = _ORIGINS.get(row["origin"], row["origin"])
     return f"{pair}: {row['coefficient']:.3f}{f' ({interval})' if interval else ''}, {origin}. {note}"

@@ -53,7 +53,7 @@ class ImageDisc(Disc):
 
     @property
     def pixels(self) -> Pixels:
-        return Pixels(self.stack, self.roles, self.recipe, self.context.workers)
+        return Pixels(self.stack, self.roles, self.recipe, self.context.workers, self.record.control)
 
     @property
     def problem(self) -> str | None:

@@ -51,6 +51,8 @@ class Pixels:
     roles: Roles
     recipe: Recipe
     workers: int = 1
+    #: It is a single-stain control.
+    control: bool = False
 
     @property
     def is_small(self) -> bool:
@@ -165,13 +167,13 @@ class SegmentedImage:
         cells = stack_tables([frame.assign(t=t) for t, frame in enumerate(frames)])
         return cells[["t", *cells.columns.drop("t")]]
 
-    def read_background(self, progress: Progress) -> bleedthrough.Readings:
+    def read_background(self, progress: Progress) -> bleedthrough.Survey:
         pixels = self.pixels
-        return bleedthrough.read_planes(
+        return bleedthrough.survey(
             _Frames(self.labels, pixels),
             pixels.roles,
             pixels.recipe.bleedthrough,
-            saturation=pixels.stack.saturation,
+            control=pixels.control,
             workers=pixels.workers,
             progress=progress,
         )
@@ -216,7 +218,7 @@ class SegmentedImage:
             "volumetric": self.volumetric,
             "settings": self.pixels.recipe.measurement,
             "pixel_size": self.pixels.stack.pixel_size,
-            "saturation": self.pixels.stack.saturation,
+            "stain": self.pixels.roles.nuclear,
         }
 
 

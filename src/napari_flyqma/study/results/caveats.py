@@ -7,18 +7,11 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from napari_flyqma.bleedthrough import AT_ODDS
-from napari_flyqma.model import columns
 from napari_flyqma.model.notes import codes
 
 if TYPE_CHECKING:
     from napari_flyqma.study.results.mosaic import ImageResults, Replicate
 
-# A nucleus counts as saturated above this share of its pixels, and a disc above this share of such nuclei.
-_SATURATED_PIXELS, _SATURATED_NUCLEI = 0.05, 0.02
-_NOT_CORRECTED = "Bleedthrough is not subtracted{}, so the marker's light may cause or hide a difference."
-_MISCORRECTED = "The bleedthrough coefficient that was given does not fit the image{}."
-_SATURATED = "The reporter is saturated{}, so a difference looks too small."
 _GUESSED = "The marker has two levels{}, so which genotypes they are is a guess."
 _REPEATED = "Some discs are copies of one another, so p is too small."
 
@@ -35,17 +28,9 @@ def add_caveats(table: pd.DataFrame, effects: pd.DataFrame, replicates: Sequence
     return table.assign(caveat=pd.Series(caveats, table.index, str))
 
 
-def saturated_share(cells: pd.DataFrame, channel: str) -> float:
-    """Return the share of nuclei in which a channel is saturated, or 0 if they are too few to matter."""
-    if columns.saturated(channel) not in cells or cells.empty:
-        return 0.0
-    share = float((cells[columns.saturated(channel)].to_numpy() > _SATURATED_PIXELS).mean())
-    return share if share > _SATURATED_NUCLEI else 0.0
-
-
 def _caveats(reporter: str, replicates: Sequence[Replicate]) -> Iterator[str]:
     doubts = [{doubt for image in one.images for doubt in _doubts(image, reporter)} for one in replicates]
-    for doubt in (_NOT_CORRECTED, _MISCORRECTED, _SATURATED, _GUESSED):
+    for doubt in (_GUESSED,):
         if count := sum(doubt in found for found in doubts):
             yield doubt.format("" if count == len(doubts) else f" in {count} of {len(doubts)} discs")
     if len({_fingerprint(one, reporter) for one in replicates}) < len(replicates):
@@ -53,13 +38,6 @@ def _caveats(reporter: str, replicates: Sequence[Replicate]) -> Iterator[str]:
 
 
 def _doubts(image: ImageResults, reporter: str) -> Iterator[str]:
-    if reporter in image.uncorrected:
-        yield _NOT_CORRECTED
-    notes = image.coefficients[["target", "note"]].to_numpy(object)
-    if any(target == reporter and AT_ODDS in note for target, note in notes):
-        yield _MISCORRECTED
-    if saturated_share(image.disc.measured, reporter):
-        yield _SATURATED
     if "two-levels" in codes(image.annotation_notes):
         yield _GUESSED
 

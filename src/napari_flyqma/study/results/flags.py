@@ -5,14 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from napari_flyqma.model import columns
 from napari_flyqma.model.arrays import DEVIATIONS_PER_MAD
 from napari_flyqma.model.notes import Note
 from napari_flyqma.model.roles import Roles
 from napari_flyqma.model.schemes import UNLABELLED
-from napari_flyqma.study.results.caveats import saturated_share
 from napari_flyqma.study.results.mosaic import ImageResults, MosaicResults
 
 _FEWEST_NUCLEI = 50
+# A nucleus counts as saturated above this share of its pixels, and a disc above this share of such nuclei.
+_SATURATED_PIXELS, _SATURATED_NUCLEI = 0.05, 0.02
 #: An automatic label is doubtful below this confidence.
 DOUBTFUL_BELOW = 0.8
 _MOST_DOUBTFUL = 0.15
@@ -44,10 +46,11 @@ def flag_cells(cells: pd.DataFrame, roles: Roles) -> Iterator[Note]:
     if cells.empty:
         return
     for channel in (*roles.reporter, *roles.marker):
-        if share := saturated_share(cells, channel):
+        clipped = cells.reindex(columns=[columns.saturated(channel)]).to_numpy()
+        if (share := np.mean(clipped > _SATURATED_PIXELS)) > _SATURATED_NUCLEI:
             yield Note(
                 "saturation",
-                f"{channel} is saturated in {share:.0%} of the nuclei, whose levels read too low. "
+                f"{channel} is saturated in {share:.0%} of the nuclei, so their levels are partly inferred. "
                 "Image it with less gain or light.",
             )
     genotype = cells["genotype"].to_numpy()
@@ -83,12 +86,6 @@ def _flag_sources(image: ImageResults) -> Iterator[Note]:
     if image.disc.problem:
         # The disc's own message has a path, and flags go into a report that is passed on.
         yield Note("file-missing", "Its image or mask has moved or changed since it was analysed.")
-    if left := image.uncorrected:
-        yield Note(
-            "not-corrected",
-            f"Bleedthrough into {', '.join(left)} could not be estimated, so none was subtracted. "
-            "Give a single-stain control, or type a coefficient.",
-        )
 
 
 def _outliers(results: MosaicResults) -> Iterator[tuple[str, Note]]:

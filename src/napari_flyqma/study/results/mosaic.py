@@ -1,12 +1,12 @@
 """The results of a study of mosaics: of an image, of a replicate and of the whole."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from napari_flyqma.annotation import Annotation
-from napari_flyqma.bleedthrough import Correction
+from napari_flyqma.bleedthrough import Corrected, Correction
 from napari_flyqma.clones import Tissue
 from napari_flyqma.comparison import Comparison
 from napari_flyqma.model.errors import InputError
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class Group(Unit):
-    """Images that one step takes together: to fit their bleedthrough, or one annotation model."""
+    """Images that one step takes together, such as those that share an annotation model."""
 
     def __init__(self, group_id: str, discs: Sequence[Disc]) -> None:
         super().__init__(discs[0].context, group_id, discs[0].name if len(discs) == 1 else None)
@@ -40,14 +40,27 @@ class Group(Unit):
         return sum(len(other.measured) for other in self.discs[: self.discs.index(disc)])
 
 
+class Experiment(Unit):
+    """Images whose bleedthrough is fitted together, and the single-stain controls."""
+
+    def __init__(self, unit_id: str, images: Sequence["ImageResults"], controls: Sequence[Disc]) -> None:
+        super().__init__(images[0].context, unit_id)
+        self.images = images
+        self.controls = controls
+        self.discs = [image.disc for image in images]
+
+    def parts(self, per: Per) -> Sequence[Unit]:
+        return self.controls if per == "pixels" else self.images if per == "image" else [self]
+
+
 class ImageResults(Unit):
     """One image's own results. `group` has the images that share its annotation model, itself included."""
 
-    def __init__(self, disc: Disc, group: Group, correction: Correction) -> None:
+    def __init__(self, disc: Disc, group: Group, experiment: Callable[[], Experiment]) -> None:
         super().__init__(disc.context, disc.id, disc.name)
         self.disc = disc
         self.group = group
-        self.correction = correction
+        self._experiment = experiment
 
     def parts(self, per: Per) -> Sequence[Unit]:
         return [self.disc if per == "pixels" else self.group if per == "model" else self]
@@ -74,17 +87,20 @@ class ImageResults(Unit):
             return []
         return about(None, (note for note in annotation.notes if note.disc in (None, self.disc.name)))
 
+    @property
+    def correction(self) -> Correction:
+        return pipeline.correction(self._experiment())
+
+    @property
+    def corrected(self) -> dict[str, Corrected]:
+        """Each reporter's levels, with what is uncertain in them."""
+        return self.correction.reporters[self.disc.name]
+
     @once
     def coefficients(self) -> pd.DataFrame:
         """Its rows of the bleedthrough table."""
         table = self.correction.table
         return table[table["disc"] == self.disc.name]
-
-    @once
-    def uncorrected(self) -> list[str]:
-        """The reporters whose bleedthrough the image could not settle."""
-        left = self.coefficients["target"].to_numpy()[~self.coefficients["applied"].to_numpy()]
-        return [] if self.disc.record.table else list(dict.fromkeys(left))
 
 
 class Replicate(Unit):
@@ -138,10 +154,11 @@ class MosaicResults(Results):
         if name not in self._images:
             disc = self.disc(name)
             counts = disc in self._counted and not disc.record.control
-            experiment = self._experiment if counts else Group("with one more", [*self._sound, disc])
             shares = counts and self.recipe.annotation.shared and len(self.included) > 1
             group = self._sharing if shares else Group(disc.id, [disc])
-            self._images[name] = ImageResults(disc, group, pipeline.correction(experiment))
+            self._images[name] = ImageResults(
+                disc, group, lambda: self._experiment if counts else self._with(name)
+            )
         return self._images[name]
 
     @once
@@ -257,8 +274,15 @@ class MosaicResults(Results):
         return set(self._sound)
 
     @once
-    def _experiment(self) -> Group:
-        return Group("experiment", [*self.included, *(disc for disc in self._sound if disc.record.control)])
+    def _experiment(self) -> Experiment:
+        return Experiment("experiment", self.images, [disc for disc in self._sound if disc.record.control])
+
+    def _with(self, name: str) -> Experiment:
+        others = [disc for disc in self._sound if disc.name != name]
+        images = [self.image(disc.name) for disc in others if not disc.record.control]
+        return Experiment(
+            "with one more", [*images, self.image(name)], [disc for disc in others if disc.record.control]
+        )
 
     @once
     def _sharing(self) -> Group:

@@ -39,7 +39,7 @@ def image_notes(image: ImageResults) -> list[Note]:
 
 def study_notes(results: MosaicResults) -> list[Note]:
     """Return the notes on the study as a whole: discs left out, the correction, age and the statistics."""
-    notes = [Note("correction", text) for text in results.correction.notes]
+    notes = list(results.correction.notes)
     if results.roles.reporter:
         furrows = {disc.selection.furrow is not None for disc in results.included}
         settings = results.recipe.comparison

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_flyqma import annotation, bleedthrough, segmentation
+from napari_flyqma import annotation, bleedthrough, measurement, segmentation
 from napari_flyqma.model.arrays import Booleans, Floats, Integers
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.progress import Progress, silent
@@ -50,14 +50,11 @@ def preview_nuclei(
 
 def background_pixels(disc: ImageDisc, plane: Plane) -> Booleans:
     """Return which (Y, X) pixels of a plane the estimate of bleedthrough rests on."""
-    channels = {name: disc.stack.plane(name, *plane) for name in disc.stack.channels}
-    return bleedthrough.background_mask(
-        disc.labels.plane(*plane),
-        channels,
-        disc.roles,
-        disc.recipe.bleedthrough,
-        saturation=disc.stack.saturation,
-    )
+    labels, settings = disc.labels.plane(*plane), disc.recipe.bleedthrough
+    if settings.method == "paper":
+        return bleedthrough.dilated_background(labels, settings.dilation)
+    stain = disc.stack.plane(disc.roles.nuclear, *plane) if disc.roles.nuclear else None
+    return measurement.find_surround(labels, stain, disc.recipe.measurement, disc.stack.pixel_size)
 
 
 def neighbour_lines(results: ImageResults, rows: Integers) -> tuple[Floats, Floats]:
