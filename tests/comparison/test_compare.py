@@ -9,8 +9,9 @@ from scipy import stats
 
 from napari_flyqma.clones import find_clones
 from napari_flyqma.comparison import ComparisonSettings, combine_discs, compare, compare_disc
-from napari_flyqma.comparison.sample import FATES
+from napari_flyqma.comparison.filters import FATES
 from napari_flyqma.model.errors import InputError
+from napari_flyqma.model.notes import codes
 from tests.comparison.mosaics import experiment, lattice, made_up_clones, mosaic, stripe
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -97,16 +98,16 @@ def test_levels_below_zero_are_kept(rng):
     assert (cells.GFP_corrected < 0).mean() > 0.1
     assert result.filters.no_value.sum() == 0
     assert result.table.fold_change[0] == pytest.approx(2, rel=0.1)
-    assert result.table.fold_change_uncorrected[0] < 1.5
+    raw = headline(cells.drop(columns="GFP_corrected")).fold_change
+    assert result.table.fold_change_uncorrected[0] == pytest.approx(raw, rel=0.15)
 
 
 @pytest.mark.parametrize("discs", [1, 4])
 def test_a_clone_with_no_reporter_is_found(rng, discs):
     cells = experiment(rng, discs, fold=0)
     result = compare(cells.assign(GFP=cells.GFP + rng.normal(-0.02, 0.05, len(cells))), ["GFP"])
-    assert 0 < result.table.fold_change[0] < 0.05
+    assert 0 == result.table.ci_low[0] <= result.table.fold_change[0] < result.table.ci_high[0] < 0.1
     assert result.table.p[0] < 0.01
-    assert any("limit of detection" in note for note in result.notes)
 
 
 def test_levels_that_are_all_negative_give_a_difference_and_a_reason(rng):
@@ -121,14 +122,15 @@ def test_levels_that_are_all_negative_give_a_difference_and_a_reason(rng):
 def test_border_cells_are_left_out_unless_there_are_no_others(rng):
     cells = find_clones(mosaic(rng, patchiness=0))
     cells.loc[cells.border & (cells.genotype == 1), "GFP"] *= 4
-    assert headline(cells.drop(columns="border")).fold_change == pytest.approx(1, abs=0.12)
+    assert headline(cells.drop(columns="border"), exclude_borders=True).fold_change == pytest.approx(
+        1, abs=0.12
+    )
     assert headline(cells, exclude_borders=False).fold_change > 1.5
     marked = rng.random(len(cells)) < 0.04
     singles = lattice(30, rng).assign(genotype=marked, GFP=rng.lognormal(0, 0.1, len(cells)) * (1 + marked))
     result = compare(singles, ["GFP"], ComparisonSettings(age="none"))
     assert result.table.fold_change[0] == pytest.approx(2, rel=0.05)
     assert result.table.cells_b[0] == marked.sum()
-    assert any("border cells were compared" in note for note in result.notes)
 
 
 def test_every_cell_is_accounted_for(rng):
@@ -150,7 +152,7 @@ def test_every_cell_is_accounted_for(rng):
         (lambda c: c.assign(genotype=0), "No cell has genotype 1"),
         (lambda c: c.assign(in_region=c.genotype != 1), "outside the region"),
         (lambda c: c.assign(GFP=np.nan), "no value"),
-        (lambda c: c.assign(genotype=c.x > 300), "at their age"),
+        (lambda c: c.assign(genotype=c.x > 300, age=(c.x > 300) * 1e4 + c.x), "at their age"),
         (lambda c: c.assign(disc=c.genotype), "No disc has both"),
         (lambda c: c[:0], "No cell has"),
     ],
@@ -189,7 +191,7 @@ def test_a_gate_picks_one_cell_type(rng):
     special = rng.random(len(cells)) < 0.3
     cells["Pros"] = rng.lognormal(0, 0.2, len(cells)) * (1 + 5 * special)
     cells.loc[special & (cells.genotype == 1), "GFP"] *= 2
-    assert headline(cells, gate="pros").fold_change == pytest.approx(2, rel=0.07)
+    assert headline(cells, gate="pros", age="x").fold_change == pytest.approx(2, rel=0.07)
     below = headline(cells, gate="Pros", gate_threshold=2.5, gate_keeps="below")
     assert below.fold_change == pytest.approx(1, rel=0.07)
 
@@ -250,4 +252,4 @@ def test_a_blank_disc_is_left_out_and_named(rng):
     result = compare(cells.assign(GFP=cells.GFP * (cells.disc != "d0")), ["GFP"])
     assert result.table.discs[0] == 3
     assert result.shares.empty
-    assert any("In d0, GFP is not above zero" in note for note in result.notes)
+    assert codes(result.notes) == {"no-signal"}

@@ -31,10 +31,10 @@ def test_what_stands_for_age():
     cells = lattice(5, np.random.default_rng(0))
     furrow = Furrow(curve=((0, 30), (100, 30)), posterior=(0, 0))
     assert np.allclose(add_age(cells, ComparisonSettings(), furrow).age, 30 - cells.x)
-    assert add_age(cells, ComparisonSettings(), None).age.equals(cells.x)
+    assert add_age(cells, ComparisonSettings(), None).age.isna().all()
     assert add_age(cells, ComparisonSettings(age="y"), furrow).age.equals(cells.y)
     assert add_age(cells, ComparisonSettings(age="none"), furrow).age.isna().all()
-    assert "along x" in describe_age(ComparisonSettings(), has_furrow=False)
+    assert "along x" in describe_age(ComparisonSettings(age="x"), has_furrow=False)
 
 
 def test_the_real_layers_furrow_runs_where_its_reporter_rises(data):

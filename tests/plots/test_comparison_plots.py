@@ -32,7 +32,7 @@ def analyse(rows):
     cells = find_clones(experiment(rng, 4, fold=2, side=20).rename(columns={"GFP": AWKWARD})[rows])
     cells["PH3"] = rng.random(len(cells)) < 0.2
     return (
-        compare(cells, [AWKWARD, "PH3"]),
+        compare(cells.assign(age=cells.x), [AWKWARD, "PH3"]),
         measure_clones(cells, [], SCHEME),
         measure_coverage(cells, SCHEME),
     )

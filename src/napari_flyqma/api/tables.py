@@ -155,7 +155,7 @@ def compare_table(
         nuclear=nuclear,
         progress=progress,
     )
-    return replace(result, notes=(*notes, *result.notes))
+    return replace(result, notes=(*(Note("input", text) for text in notes), *result.notes))
 
 
 def with_positions(table: pd.DataFrame, x: str | None, y: str | None) -> pd.DataFrame:

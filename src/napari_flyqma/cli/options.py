@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_origin
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 import typer
 from pydantic.fields import FieldInfo
@@ -60,7 +60,7 @@ def _option(name: str, field: FieldInfo) -> inspect.Parameter:
         shown = ", ".join(map(str, field.default)) if several else field.default
         text += f"  [default: {shown}]"
     kind: Any
-    if field.annotation is bool:
+    if field.annotation is bool or True in get_args(field.annotation):
         kind, option = bool | None, typer.Option(f"{flag}/--no-{flag[2:]}", help=text)
     else:
         kind = list[str] | None if several else str | None

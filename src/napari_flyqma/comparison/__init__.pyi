@@ -1,11 +1,12 @@
 from .age import add_age as add_age
 from .age import describe_age as describe_age
+from .age import guess_furrow as guess_furrow
 from .conditions import compare_conditions as compare_conditions
+from .conditions import find_control as find_control
+from .disc import DiscComparison as DiscComparison
 from .disc import compare_disc as compare_disc
+from .experiment import Comparison as Comparison
 from .experiment import combine_discs as combine_discs
 from .experiment import compare as compare
-from .furrow import guess_furrow as guess_furrow
-from .results import Comparison as Comparison
-from .results import DiscComparison as DiscComparison
+from .filters import find_threshold as find_threshold
 from .settings import ComparisonSettings as ComparisonSettings
-from .thresholds import find_threshold as find_threshold

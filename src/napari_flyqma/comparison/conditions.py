@@ -1,102 +1,236 @@
-"""Comparisons between conditions, such as mutant and control animals."""
+"""Comparisons between conditions: above all, of mutant clones against control clones."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import combinations
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from itertools import combinations, product
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from napari_flyqma.comparison.inference import holm, ratio_of_means, welch
-from napari_flyqma.comparison.results import Comparison
+from napari_flyqma.comparison.inference import (
+    TOLERANCE,
+    Contrast,
+    Verdict,
+    disagreement,
+    holm,
+    judge,
+    name_remedy,
+    pool,
+    weigh,
+    welch,
+)
 from napari_flyqma.model.arrays import Floats
+from napari_flyqma.model.errors import InputError
+
+if TYPE_CHECKING:
+    from napari_flyqma.comparison.experiment import Comparison
+
+#: For each (reporter, genotype a, genotype b, whether it is yes-or-no), each condition's discs.
+Effects: TypeAlias = dict[tuple[str, int, int, bool], dict[str, list[Contrast]]]
 
 _COLUMNS = (
     *("measure", "reporter", "genotype", "genotype_b", "condition_a", "condition_b", "discs_a", "discs_b"),
-    *("mean_a", "mean_b", "ratio", "ci_low", "ci_high", "p", "p_adjusted", "reason"),
+    *("mean_a", "mean_b", "ratio", "ci_low", "ci_high", "p", "p_adjusted", "ratio_least", "ratio_most"),
+    *("against_control", "reason"),
 )
+# A guard against rounding, which no result depends on.
 _SAME_P_DIGITS = 8
-_CONTROL = re.compile(r"control|ctrl|wild.?type|\bwt\b", re.IGNORECASE)
+_CONTROL = re.compile(r"control|ctrl|wild.?type|(?<![a-z])wt(?![a-z])", re.IGNORECASE)
 # These are ratios or sizes, and are compared as logarithms; shares can be zero, and are not.
-_LOGARITHMIC = ("fold change", "clone size", "twin ratio")
+_LOGARITHMIC = ("clone size", "twin ratio")
+_TOO_FEW = "A test needs this measure in at least two discs of each condition."
 
 
 def compare_conditions(
-    comparison: Comparison | None, clones: pd.DataFrame, coverage: pd.DataFrame, conditions: Mapping[Any, str]
+    comparison: "Comparison | None",
+    clones: pd.DataFrame | None,
+    coverage: pd.DataFrame | None,
+    conditions: Mapping[Any, str],
+    control: str | None = None,
 ) -> pd.DataFrame:
-    """Test whether clones' coverage, size or effect differs between conditions, with one value a disc.
+    """Test whether the clones' effect, coverage or size differs between conditions, with one value a disc.
 
     Parameters
     ----------
     comparison : Comparison or None
         Gives the effect on each reporter.
-    clones, coverage : DataFrame
+    clones, coverage : DataFrame or None
         From `measure_clones` and `measure_coverage`.
     conditions : mapping
         Each disc's condition. Discs with none are left out.
+    control : str, optional
+        The condition whose clones are wild type; by default the one whose name says so.
 
     Returns
     -------
     DataFrame
         A row a measure, genotype (or pair, for an effect) and pair of conditions: the `ratio` of b to a with
-        its interval, Welch's `p`, and `p_adjusted` for the rows of that measure.
+        its interval, Welch's `p`, and `p_adjusted` for the rows of that measure. Effects come first.
+
+    Examples
+    --------
+    >>> from napari_flyqma.comparison import compare
+    >>> y, x = np.divmod(np.arange(100), 10)
+    >>> disc = pd.DataFrame({"y": y, "x": x, "genotype": x < 3})
+    >>> folds = {"wt": 1.2, "mutant": 2.4}
+    >>> cells = pd.concat(disc.assign(condition=c, GFP=np.where(x < 3, f, 1)) for c, f in folds.items())
+    >>> table = compare_conditions(compare(cells, ["GFP"]), None, None, {1: "mutant", 2: "wt"})
+    >>> table[["condition_a", "ratio"]].round(2).to_numpy().tolist()
+    [['wt', 2.0]]
     """
-    order = order_conditions(conditions.values())
-    if len(order) < 2:
-        return pd.DataFrame(columns=list(_COLUMNS))
+    control = find_control(conditions.values(), control)
+    pairs = list(combinations(order_conditions(conditions.values(), control), 2))
     rows = []
-    for names, values in measure_discs(comparison, clones, coverage):
+    for (reporter, *pair, shares), discs in comparison.effects.items() if comparison else ():
+        names = dict(zip(_COLUMNS, (_name_effect(shares), reporter, *pair), strict=False))
+        for a, b in pairs:
+            test = _compare_effects(
+                discs.get(a, []), discs.get(b, []), shares=shares, is_control=a == control
+            )
+            rows.append(names | {"condition_a": a, "condition_b": b} | test)
+    for names, values in measure_discs(None, clones, coverage) if pairs else ():
         condition = values.index.map(lambda disc: conditions.get(disc))
-        for a, b in combinations(order, 2):
+        for a, b in pairs:
             first, second = (values[condition == name].to_numpy(float) for name in (a, b))
-            test = _test(first, second, logarithmic=names["measure"] in _LOGARITHMIC)
+            test = _compare_values(first, second, logarithmic=names["measure"] in _LOGARITHMIC)
             rows.append(names | {"condition_a": a, "condition_b": b} | test)
     table = pd.DataFrame(rows, columns=list(_COLUMNS)).astype({"genotype_b": "Int64", "p": float})
     table["p_adjusted"] = table.groupby("measure")["p"].transform(_adjust)
-    return table
+    return table.assign(against_control=table["condition_a"] == control)
 
 
-def order_conditions(conditions: Iterable[str]) -> list[str]:
+def find_control(conditions: Iterable[str], named: str | None = None) -> str | None:
+    """Return the control condition: the one that is `named`, or else the only one whose name says so.
+
+    Examples
+    --------
+    >>> find_control(["Notch RNAi", "WT_25C"])
+    'WT_25C'
+    """
+    names = order_conditions(conditions)
+    if not named:
+        found = [name for name in names if _CONTROL.search(str(name))]
+        return found[0] if len(found) == 1 else None
+    found = [name for name in names if str(name).casefold() == named.strip().casefold()]
+    if not found and len(names) > 1:
+        listed = ", ".join(map(str, names))
+        raise InputError(f"The control condition '{named}' has no disc. The conditions are {listed}.")
+    return named if named in found else next(iter(found), None)
+
+
+def order_conditions(conditions: Iterable[str], control: str | None = None) -> list[str]:
     """List conditions in order of appearance, but a control first, so that ratios are over the control."""
     named = dict.fromkeys(name for name in conditions if pd.notna(name) and name != "")
-    return sorted(named, key=lambda name: not _CONTROL.search(str(name)))
+    wanted = (control or "").strip().casefold()
+    return sorted(named, key=lambda name: (str(name).casefold() != wanted, not _CONTROL.search(str(name))))
 
 
 def measure_discs(
-    comparison: Comparison | None, clones: pd.DataFrame, coverage: pd.DataFrame
+    comparison: "Comparison | None", clones: pd.DataFrame | None, coverage: pd.DataFrame | None
 ) -> Iterator[tuple[dict[str, Any], pd.Series]]:
     """Yield the names of each measure, and its value in each disc that has one."""
-    inside = clones[clones["in_region"].astype(bool)] if "in_region" in clones else clones
-    twins = inside[(inside["genotype"] == 0) & inside["twin_ratio"].notna()]
-    for measure, table, column, average in (
-        ("coverage", coverage, "coverage", "mean"),
-        ("share of cells", coverage, "cell_share", "mean"),
-        ("clone size", inside, "cells", "mean"),
-        ("twin ratio", twins, "twin_ratio", "median"),
-    ):
-        for genotype, rows in table.groupby("genotype"):
-            values = rows.groupby("disc", sort=False, observed=True)[column].agg(average).dropna()
-            yield {"measure": measure, "reporter": "", "genotype": genotype}, values
+    if clones is not None and coverage is not None:
+        inside = clones[clones["in_region"].astype(bool)] if "in_region" in clones else clones
+        twins = inside[(inside["genotype"] == 0) & inside["twin_ratio"].notna()]
+        for measure, table, column, average in (
+            ("coverage", coverage, "coverage", "mean"),
+            ("share of cells", coverage, "cell_share", "mean"),
+            ("clone size", inside, "cells", "mean"),
+            ("twin ratio", twins, "twin_ratio", "median"),
+        ):
+            for genotype, rows in table.groupby("genotype"):
+                values = rows.groupby("disc", sort=False, observed=True)[column].agg(average).dropna()
+                yield {"measure": measure, "reporter": "", "genotype": genotype}, values
     if comparison is None:
         return
-    yes_no = set(comparison.shares["reporter"])
     for (reporter, a, b), rows in comparison.discs.groupby(["reporter", "genotype_a", "genotype_b"]):
-        names, discs = {"reporter": reporter, "genotype": a, "genotype_b": b}, rows.set_index("disc")
-        if reporter in yes_no:
-            yield {"measure": "difference in share"} | names, discs["level_b"] - discs["level_a"]
-        else:
-            yield {"measure": "fold change"} | names, discs["fold_change"].dropna()
+        discs, shares = (
+            rows.set_index("disc").dropna(subset="p"),
+            (reporter, a, b, True) in comparison.effects,
+        )
+        values = discs["level_b"] - discs["level_a"] if shares else discs["fold_change"].dropna()
+        yield {"measure": _name_effect(shares), "reporter": reporter, "genotype": a, "genotype_b": b}, values
 
 
-def _adjust(p: pd.Series) -> Floats:
-    """The shares of two genotypes add up to 1, so their tests are one, and are counted once."""
-    logs = np.log(p.to_numpy().clip(min=np.finfo(float).tiny)).round(_SAME_P_DIGITS)
-    _, first, test = np.unique(logs, return_index=True, return_inverse=True)
-    return holm(p.to_numpy()[first])[test]
+def _name_effect(shares: bool) -> str:
+    return "difference in share" if shares else "fold change"
 
 
-def _test(first: Floats, second: Floats, *, logarithmic: bool) -> dict[str, Any]:
+def _compare_effects(
+    first: Sequence[Contrast], second: Sequence[Contrast], *, shares: bool, is_control: bool
+) -> dict[str, Any]:
+    """Compare two conditions' effects, with each correction's coefficient the same in both."""
+    row: dict[str, Any] = {"discs_a": len(first), "discs_b": len(second), "reason": _TOO_FEW}
+    if not first or not second:
+        return row
+    groups, gain = [first, second], 1.0
+    if is_control and not shares:
+        groups, gain = _settle_by_control(first, second)
+    pooled = [pool(group, shares=shares) for group in groups]
+    codes = list(dict.fromkeys(code for one in pooled for code in one.open_codes))
+    if shares:
+        if max(disagreement(one.corners()) for one in pooled) > TOLERANCE:
+            return row | {"reason": name_remedy(pooled)}
+        return _compare_values(*(np.array([c.difference for c in g]) for g in groups), logarithmic=False)
+    ends = [dict(zip(codes, end, strict=True)) for end in product((-np.inf, np.inf), repeat=len(codes))]
+    settled = [[[one.at(setting) for one in group] for group in groups] for setting in [{}, *ends]]
+    # The dimmer genotype goes on top, where a level of zero does no harm.
+    flip = bool(np.prod([one.levels.clip(min=0) for one in pooled], axis=0) @ [-1, 1] > 0)
+    if not all(one.has_signal and one.levels[int(flip)] > 0 for one in pooled):
+        return row | {"reason": "A level is not above zero, so there is no ratio of fold changes."}
+    verdict = judge([_contrast_folds(both, gain, flip) for both in settled], name_remedy(pooled))
+    if verdict.is_withheld:
+        return row | _columns(verdict)
+    row |= {"mean_a": pooled[0].ratio, "mean_b": pooled[1].ratio}
+    if min(len(first), len(second)) < 2:
+        return row | {"ratio": verdict.ratio}
+    pinned = "The control clones settle what the images could not: they are taken to have no effect."
+    return row | _columns(verdict) | ({} if groups[0] is first else {"reason": pinned})
+
+
+def _settle_by_control(
+    control: Sequence[Contrast], mutant: Sequence[Contrast]
+) -> tuple[list[Sequence[Contrast]], float]:
+    """Where an open correction withholds the control's row, take the coefficient that makes it 1.
+
+    Also returns how many times farther the mutant's fold change moves with it than the control's.
+    """
+    pooled = pool(control, shares=False)
+    moves = {code: disagreement(pooled.corners([code])) for code in pooled.open_codes}
+    if max(moves.values(), default=1) <= TOLERANCE:
+        return [control, mutant], 1.0
+    code = max(moves, key=lambda name: moves[name])
+    both = [pooled, pool(mutant, shares=False)]
+    terms = [sum((u.term for u in one.uncertainties if u.code == code), np.zeros(2)) for one in both]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        coefficient = float(np.nan_to_num(pooled.difference / np.diff(terms[0])[0]))
+        slopes = [
+            np.diff(term / one.at({code: coefficient}).levels)[0]
+            for term, one in zip(terms, both, strict=True)
+        ]
+        gain = float(np.clip(np.nan_to_num(abs(slopes[1] / slopes[0])), 1, 1e3))
+    return [[one.at({code: coefficient}) for one in group] for group in (control, mutant)], gain
+
+
+def _contrast_folds(groups: Sequence[Sequence[Contrast]], gain: float, flip: bool) -> Contrast:
+    """Welch's test on each disc's share in its condition's fold change, whose mean is that fold change."""
+    values, shifts = [], []
+    order = slice(None, None, -1 if flip else 1)
+    for group, spread in zip(groups, (gain, 1.0), strict=True):
+        pooled, (weights, scales) = pool(group, shares=False), weigh(group, shares=False)
+        bottom, top = pooled.levels[order]
+        bottom = max(bottom, np.abs(pooled.levels).max() * np.finfo(float).eps)
+        slope = np.array([-top / bottom, 1])[order] / bottom
+        own = np.array([one.levels for one in group]) @ slope * weights * scales * len(group)
+        values.append(np.resize(top / bottom + spread * own, max(len(group), 2)))
+        shifts.append([replace(u, term=u.term @ slope) for u in pooled.uncertainties if u.shared])
+    doubts = [replace(u, term=u.term * np.eye(2)[side][order]) for side in (0, 1) for u in shifts[side]]
+    return replace(welch(*values[order]), uncertainties=doubts).with_errors()
+
+
+def _compare_values(first: Floats, second: Floats, *, logarithmic: bool) -> dict[str, Any]:
     row: dict[str, Any] = {"discs_a": len(first), "discs_b": len(second), "reason": ""}
     if logarithmic:
         first, second = np.log(first), np.log(second)
@@ -106,15 +240,25 @@ def _test(first: Floats, second: Floats, *, logarithmic: bool) -> dict[str, Any]
     if min(len(first), len(second)) < 2:
         if row.get("mean_a", 0) > 0 and "mean_b" in row:
             row["ratio"] = row["mean_b"] / row["mean_a"]
-        return row | {"reason": "A test needs this measure in at least two discs of each condition."}
-    difference = welch(first, second)
-    if not difference.error:
+        return row | {"reason": _TOO_FEW}
+    contrast = welch(first, second)
+    if not contrast.covariances.any():
         return row | {"reason": "The discs of each condition all have the same value."}
-    row["p"] = difference.p
     if logarithmic:
-        ratio = difference.as_ratio()
-    elif min(first.min(), second.min()) >= 0:
-        ratio = ratio_of_means(first.mean(), difference, first.var(ddof=1) / len(first) / difference.error**2)
-    else:
-        return row | {"reason": "Some values are negative, so there is no ratio; p is for the difference."}
-    return row | dict(zip(("ratio", "ci_low", "ci_high"), ratio, strict=True))
+        low, high = np.exp(contrast.difference + np.array([-1, 1]) * contrast.margin)
+        return row | _columns(Verdict(row["mean_b"] / row["mean_a"], low, high, contrast.p))
+    if min(first.min(), second.min()) < 0:
+        reason = "Some values are negative, so there is no ratio; p is for the difference."
+        return row | {"p": contrast.p, "reason": reason}
+    return row | _columns(judge([contrast]))
+
+
+def _columns(verdict: Verdict) -> dict[str, Any]:
+    return {f"ratio_{k}" if k in ("least", "most") else k: value for k, value in asdict(verdict).items()}
+
+
+def _adjust(p: pd.Series) -> Floats:
+    """The shares of two genotypes add up to 1, so their tests are one, and are counted once."""
+    logs = np.log(p.to_numpy().clip(min=np.finfo(float).tiny)).round(_SAME_P_DIGITS)
+    _, first, test = np.unique(logs, return_index=True, return_inverse=True)
+    return holm(p.to_numpy()[first])[test]

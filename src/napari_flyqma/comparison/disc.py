@@ -1,35 +1,65 @@
 """The part of a comparison that needs only one disc."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
-from napari_flyqma.clones.patches import (
-    ONLY_DISC,
-    counted_genotypes,
-    find_borders,
-    read_flags,
-    read_genotypes,
-)
-from napari_flyqma.comparison.age import read_ages
-from napari_flyqma.comparison.contrasts import contrast_groups
-from napari_flyqma.comparison.profiles import count_rows, profile_by_age, profile_by_border
-from napari_flyqma.comparison.readings import Reading, read_gate, read_reporter
-from napari_flyqma.comparison.results import Columns, DiscComparison, Pair, ReporterResult
-from napari_flyqma.comparison.sample import COMPARED, FATES, FEWEST_CELLS, Sample, filter_cells, find_layers
+from napari_flyqma.clones.patches import ONLY_DISC, counted_genotypes, read_flags, read_genotypes, with_clones
+from napari_flyqma.comparison import borders, filters
+from napari_flyqma.comparison.borders import Border, Columns, Zone, ZoneFit
+from napari_flyqma.comparison.filters import COMPARED, FATES, FEWEST_CELLS, Response, Sample
+from napari_flyqma.comparison.inference import Contrast
+from napari_flyqma.comparison.random_field import Fit, RandomField
 from napari_flyqma.comparison.settings import ComparisonSettings
-from napari_flyqma.comparison.spatial import estimate_levels
-from napari_flyqma.comparison.strays import cap_strays
-from napari_flyqma.comparison.zones import contrast_zones, count_positives
 from napari_flyqma.model.arrays import Booleans, Floats, Integers
 from napari_flyqma.model.columns import check_positions, numbers
-from napari_flyqma.model.graph import neighbour_graph, sheets
-from napari_flyqma.model.parallel import side_by_side
+from napari_flyqma.model.graph import sheets
+from napari_flyqma.model.parallel import thread_map
 from napari_flyqma.model.schemes import UNLABELLED
+from napari_flyqma.model.uncertainty import Uncertainty
 
+#: The code of the term that undoes the whole correction.
+CORRECTION = "whole-correction"
+# For plots, so no result depends on it.
 _PLOTTED_CELLS = 1500
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """Two genotypes in one disc.
+
+    `pooled` holds the levels of each for the paper's test, as (2, N): after the correction and before it.
+    """
+
+    contrast: Contrast
+    border: Border
+    pooled: tuple[Floats, Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class ReporterResult:
+    """One reporter in one disc; `tables` holds its part of the tables of `Comparison`, by name."""
+
+    yes_no: bool
+    tables: dict[str, Columns]
+    pairs: dict[tuple[int, int], Pair] = field(default_factory=dict)
+    zones: dict[tuple[Zone, Zone], Contrast] = field(default_factory=dict)
+    outliers: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class DiscComparison:
+    """All that one disc adds to a comparison. `thresholds` has rows of (channel, use, threshold)."""
+
+    disc: object
+    condition: str
+    settings: ComparisonSettings
+    genotypes: tuple[int, ...]
+    reporters: dict[str, ReporterResult]
+    thresholds: tuple[tuple[str, str, float], ...]
 
 
 def compare_disc(
@@ -38,109 +68,174 @@ def compare_disc(
     settings: ComparisonSettings | None = None,
     *,
     nuclear: str | None = None,
+    uncertainties: Mapping[str, Sequence[Uncertainty]] | None = None,
     workers: int = 1,
 ) -> DiscComparison:
-    """Compare genotypes within one disc, for `combine_discs`. The arguments are those of `compare`."""
+    """Compare genotypes within one disc.
+
+    Parameters
+    ----------
+    cells, reporters, settings, nuclear, uncertainties
+        As for `compare`.
+    workers : int
+        How many threads share the reporters.
+
+    Returns
+    -------
+    DiscComparison
+        For `combine_discs`.
+
+    Examples
+    --------
+    >>> y, x = np.divmod(np.arange(400), 20)
+    >>> clone = np.hypot(y - 10, x - 10) < 5
+    >>> part = compare_disc(pd.DataFrame({"y": y, "x": x, "genotype": clone, "GFP": 2 + clone}), ["GFP"])
+    >>> round(part.reporters["GFP"].pairs[0, 1].contrast.ratio, 2)
+    1.5
+    """
     settings = settings or ComparisonSettings()
     check_positions(cells)
     genotype = read_genotypes(cells)
     results, thresholds = {}, []
     if reporters:
-        counted = counted_genotypes(cells)
-        if "border" in cells:
-            border = read_flags(cells, "border", False)
-        else:
-            border = find_borders(counted, neighbour_graph(cells))
-        points = np.column_stack([numbers(cells, axis) for axis in "yx"])
-        planes = list(sheets(cells))
-        sample = Sample(points, find_layers(planes), read_ages(cells, settings), genotype, border)
+        sample, rows = _read_sample(with_clones(cells), settings, nuclear)
         removed = {
             "excluded": read_flags(cells, "excluded", False),
             "outside_region": ~read_flags(cells, "in_region", True),
         }
         if settings.gate:
-            removed["outside_gate"], threshold = read_gate(cells, settings.gate, settings)
+            removed["outside_gate"], threshold = filters.read_gate(cells, settings.gate, settings)
             thresholds.append((settings.gate, "gate", threshold))
-        rows = count_rows(planes, counted, workers)
-        for reporter in reporters:
-            reading = read_reporter(cells, reporter, settings, nuclear)
-            results[reporter] = _compare_reporter(
-                sample, reading, removed, rows, settings.exclude_borders, workers
-            )
-            if reading.threshold is not None:
-                thresholds.append((reporter, "positive", reading.threshold))
+        read = {
+            name: filters.read_reporter(cells, name, settings, nuclear, (uncertainties or {}).get(name, ()))
+            for name in reporters
+        }
+        thresholds += [
+            (name, "positive", one.threshold) for name, one in read.items() if one.threshold is not None
+        ]
+        found = thread_map(
+            lambda one: _compare_reporter(sample, one, removed, rows, settings), list(read.values()), workers
+        )
+        results = dict(zip(read, found, strict=True))
     present = tuple(np.unique(genotype[genotype != UNLABELLED]).tolist())
-    condition = str(_first(cells, "condition", ""))
-    return DiscComparison(_first(cells, "disc", ONLY_DISC), condition, present, results, tuple(thresholds))
+    names = _first(cells, "disc", ONLY_DISC), str(_first(cells, "condition", ""))
+    return DiscComparison(*names, settings, present, results, tuple(thresholds))
 
 
 def _first(cells: pd.DataFrame, column: str, default: str) -> object:
-    values = cells[column].dropna() if column in cells else ()
-    return next(iter(values), default)
+    return next(iter(cells[column].dropna() if column in cells else ()), default)
+
+
+def _read_sample(
+    cells: pd.DataFrame, settings: ComparisonSettings, nuclear: str | None
+) -> tuple[Sample, dict[int, Floats]]:
+    """Return the cells as arrays, and their rows from the border of each genotype."""
+    count, counted, planes = len(cells), counted_genotypes(cells), list(sheets(cells))
+    points, sheet = np.zeros((count, 3)), np.zeros(count, np.int64)
+    for number, (members, positions) in enumerate(planes):
+        points[members, -positions.shape[1] :], sheet[members] = positions, number
+    nearest, rows = borders.find_nearest(planes, counted)
+    row = np.full(count, count)
+    for own, signed in rows.items():
+        row[counted == own] = np.nan_to_num(-signed[counted == own], nan=count)
+    border = read_flags(cells, "border", False)
+    around = counted == np.argmax(np.bincount(counted[counted != UNLABELLED], minlength=1))
+    clone = cells["clone"].to_numpy(np.int64)
+
+    ages = numbers(cells, "age") if settings.age == "auto" and "age" in cells else None
+    ages = filters.age_along_axis(cells, settings) if ages is None else ages
+    doubt = np.zeros(count)
+    if "confidence" in cells:
+        automatic = numbers(cells, "genotype_auto") == counted if "genotype_auto" in cells else True
+        automatic &= cells["genotype_manual"].isna().to_numpy() if "genotype_manual" in cells else True
+        # A cell is never likelier to have another genotype than the one that it was given.
+        doubt = np.nan_to_num(1 - numbers(cells, "confidence")).clip(0, 0.5) * (border & automatic)
+    sample = Sample(
+        points=points,
+        image=pd.factorize(cells["image"], use_na_sentinel=False)[0] if "image" in cells else 0 * sheet,
+        sheet=sheet,
+        age=ages if np.isfinite(ages).any() else np.zeros(count),
+        size=_logarithm(cells, "area" if settings.nuclear_size != "ignore" else None),
+        stain=_logarithm(cells, nuclear if settings.nuclear_size == "auto" else None),
+        genotype=read_genotypes(cells),
+        other=counted[nearest],
+        row=np.where(border, 1, row.clip(min=2)),
+        clone=np.where(around, clone[nearest], clone),
+        doubt=doubt,
+    )
+    return sample, rows
+
+
+def _logarithm(cells: pd.DataFrame, column: str | None) -> Floats:
+    """Return the logarithm of a column over its median, with its extremes drawn in; 0 where there is none."""
+    usable = column in cells and pd.api.types.is_numeric_dtype(cells[column])
+    values = numbers(cells, column) if column and usable else np.zeros(len(cells))
+    known = np.isfinite(values) & (values > 0)
+    if not known.any():
+        return np.zeros(len(cells))
+    low, middle, high = np.quantile(values[known], [0.01, 0.5, 0.99])
+    logs: Floats = np.log(np.where(known, values, middle).clip(low, high) / middle)
+    return logs
 
 
 def _compare_reporter(
     sample: Sample,
-    reading: Reading,
+    response: Response,
     removed: dict[str, Booleans],
     rows: dict[int, Floats],
-    exclude_borders: bool,
-    workers: int,
+    settings: ComparisonSettings,
 ) -> ReporterResult:
-    levels, yes_no = reading.levels, reading.threshold is not None
-    missing = ~np.isfinite(levels) | ~np.isfinite(sample.age)
-    fate, tolerance = filter_cells(sample, {**removed, "no_value": missing}, exclude_borders)
-    chosen, eligible = fate == COMPARED, fate >= FATES.index("border")
-
-    def fit(values: Floats) -> tuple[dict[tuple[int, int], Pair], Columns, int]:
-        known = chosen & np.isfinite(values)
-        return _compare_pairs(sample.take(known), values[known], tolerance, yes_no)
-
-    if (raw := reading.uncorrected) is None:
-        after = before = fit(levels)
-    else:
-        after, before = side_by_side(lambda: fit(levels), lambda: fit(raw), workers)
-    (pairs, matched, strays), uncorrected = after, before[0]
+    levels, yes_no = response.levels, response.threshold is not None
+    removed = {**removed, "no_value": ~np.isfinite(levels) | ~np.isfinite(sample.age)}
+    with_borders, inner = (filters.filter_cells(sample, removed, exclude) for exclude in (False, True))
+    fate = inner if settings.exclude_borders is True else with_borders
     tables = {"filters": _count_fates(sample.genotype, fate)}
-    zones = {}
+    chosen, eligible = fate == COMPARED, with_borders >= FATES.index("border")
     if eligible.any():
         shown = chosen if chosen.any() else eligible
         usual = 1.0 if yes_no else np.abs(levels[shown]).mean() or 1.0
-        whole, relative = sample.take(eligible), levels[eligible] / usual
         some = np.random.default_rng(0).permutation(np.flatnonzero(shown))[:_PLOTTED_CELLS]
-        near = {clone: row[eligible] for clone, row in rows.items()}
-        tables |= {
-            "levels": {**matched, "relative": matched["level"] / usual} if matched else {},
-            "cells": {"genotype": sample.genotype[some], "relative": levels[some] / usual},
-            "age_profile": profile_by_age(whole, relative),
-            "border_profile": profile_by_border(whole, relative, near, shares=yes_no),
-        }
+        tables["cells"] = {"genotype": sample.genotype[some], "relative": levels[some] / usual}
+        tables["age_profile"] = borders.profile_by_age(sample.take(eligible), levels[eligible] / usual)
         if yes_no:
-            tables["shares"] = count_positives(whole, relative)
-            zones = contrast_zones(whole, relative)
-    kept_borders = exclude_borders and bool(pairs) and bool(sample.border[chosen].any())
-    return ReporterResult(yes_no, pairs, uncorrected, zones, kept_borders, strays, tables)
+            tables["shares"] = borders.count_positives(sample.take(eligible), levels[eligible])
+    genotypes = np.unique(sample.genotype[chosen])
+    if len(genotypes) < 2:
+        return ReporterResult(yes_no, tables)
 
+    zoned = with_borders == COMPARED
+    capped = levels.copy()
+    capped[zoned] = filters.cap_outliers(levels[zoned], sample.genotype[zoned])
 
-def _compare_pairs(
-    sample: Sample, levels: Floats, tolerance: float, yes_no: bool
-) -> tuple[dict[tuple[int, int], Pair], Columns, int]:
-    """Fit all genotypes together, and contrast each pair that overlaps in age. Count the strays too."""
-    genotypes, group, counts = np.unique(sample.genotype, return_inverse=True, return_counts=True)
-    capped = cap_strays(levels, group, sample.age)
-    fit = estimate_levels(sample, group, capped, shares=yes_no) if len(genotypes) > 1 else None
-    if fit is None:
-        return {}, {}, 0
-    pairs = {}
-    for a, b in combinations(range(len(genotypes)), 2):
-        both = np.flatnonzero((group == a) | (group == b))
-        both = both[sample.take(both).matched(tolerance)]
-        first, second = (levels[both[group[both] == own]] for own in (a, b))
-        if min(len(first), len(second)) >= FEWEST_CELLS:
-            contrast = contrast_groups(fit, a, b, (int(counts[a]), int(counts[b])))
-            pairs[int(genotypes[a]), int(genotypes[b])] = Pair(contrast, (first, second))
-    shown = fit.levels.clip(0, 1) if yes_no else fit.levels
-    return pairs, {"genotype": genotypes, "cells": counts, "level": shown}, int((capped < levels).sum())
+    # Undoing the correction is one more shift of the levels.
+    doubts = [Uncertainty(CORRECTION, levels - response.uncorrected), *response.uncertainties]
+
+    def terms(among: Booleans) -> list[Uncertainty]:
+        return [replace(doubt, term=np.nan_to_num(doubt.term[among])) for doubt in doubts]
+
+    tissue = sample.take(zoned)
+    model = RandomField(tissue, capped[zoned], borders.find_zones(tissue)[0], shares=yes_no)
+    zones = ZoneFit(model, terms(zoned))
+    if not np.array_equal(chosen, zoned):
+        model = RandomField(sample.take(chosen), capped[chosen], sample.genotype[chosen], shares=yes_no)
+    fit = Fit(model, model.sample.genotype, model.sample.other, terms(chosen))
+
+    pairs, both_ways = {}, np.array([levels, response.uncorrected])
+    for a, b in combinations(genotypes.tolist(), 2):
+        is_a, is_b = sample.genotype == a, sample.genotype == b
+        matched = filters.match_ages(sample, chosen & (is_a | is_b))
+        if min((matched & is_a).sum(), (matched & is_b).sum()) >= FEWEST_CELLS:
+            if settings.exclude_borders == "auto":  # the paper leaves them out
+                matched = filters.match_ages(sample, (inner == COMPARED) & (is_a | is_b))
+            pooled = both_ways[:, matched & is_a], both_ways[:, matched & is_b]
+            pairs[a, b] = Pair(fit.contrast(fit.groups == a, fit.groups == b), zones.border(a, b), pooled)
+    whole = np.array([zones.level(own) for own in genotypes])
+    local, whole = (values.clip(0, 1) if yes_no else values for values in (fit.levels, whole))
+    tables["levels"] = {"genotype": genotypes, "cells": fit.counts, "level": local, "relative": local / usual}
+    tables["whole"] = tables["levels"] | {"level": whole, "relative": whole / usual}
+    near = {clone: row[zoned] for clone, row in rows.items()}
+    tables["border_profile"] = borders.profile_by_border(tissue.genotype, zones.fit.detrended() / usual, near)
+    return ReporterResult(yes_no, tables, pairs, zones.zones(), int((capped < levels).sum()))
 
 
 def _count_fates(genotype: Integers, fate: Integers) -> Columns:

@@ -1,103 +1,243 @@
-"""Tests and intervals."""
+"""A ratio of two levels with its test, its interval and its bounds, in one disc or over several."""
 
-from dataclasses import dataclass
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
-from scipy.special import ndtr, stdtr, stdtrit
+from scipy.special import stdtr, stdtrit
 
-from napari_flyqma.model.arrays import Floats
+from napari_flyqma.model.arrays import Floats, Integers
+from napari_flyqma.model.uncertainty import Uncertainty
 
-#: From this many discs on, their scatter gives the error.
+#: From this many discs on, their scatter gives an error too. Two would make the interval 12.7 errors wide.
 ENOUGH_DISCS = 3
+#: A fold change should be right to 15%. Sampling takes about 3% of that in five discs, which leaves this.
+TOLERANCE = 1.12
+# Past tenfold a reporter is off in one genotype. Whether that is 30-fold or 100-fold changes no conclusion.
+_OFF = 10.0
 _UPPER_QUANTILE = 0.975
-# Discs that agree by chance, or are copies, cannot shrink the error below this share of their own.
-_LEAST_ERROR = 0.25
+_DIFFERENCE = np.array([-1.0, 1.0])
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """A value whose error follows Student's t."""
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """The levels of two groups of cells, a and b.
 
-    value: float
-    error: float
-    freedom: float
+    Attributes
+    ----------
+    cells, levels : (2,) arrays
+    covariances : (V, 2, 2) floats
+        Several estimates of the levels' covariance. The widest interval and the largest p stand.
+    freedom : (V,) floats
+        The degrees of freedom of each.
+    uncertainties : sequence of Uncertainty
+        Each `term` is (2,).
+    has_signal : bool
+        The levels do not just scatter about zero, so their ratio means something.
+    """
+
+    cells: Integers
+    levels: Floats
+    covariances: Floats
+    freedom: Floats
+    uncertainties: Sequence[Uncertainty] = ()
+    has_signal: bool = True
+
+    @property
+    def ratio(self) -> float:
+        """b over a. A level below zero counts as zero."""
+        a, b = self.levels.clip(min=0)
+        return np.nan if not (self.has_signal and a + b) else float(b / a) if a else np.inf
+
+    @property
+    def difference(self) -> float:
+        """b less a."""
+        return float(self.levels @ _DIFFERENCE)
+
+    @property
+    def errors(self) -> Floats:
+        """The (V,) standard errors of the difference."""
+        errors: Floats = np.sqrt(
+            (self.covariances @ _DIFFERENCE @ _DIFFERENCE).clip(min=np.finfo(float).tiny)
+        )
+        return errors
 
     @property
     def p(self) -> float:
-        if self.error == 0:
-            return float(self.value == 0)
-        return float(2 * stdtr(self.freedom, -abs(self.value) / self.error))
+        """The two-sided p for equal levels."""
+        return float(2 * stdtr(self.freedom, -abs(self.difference) / self.errors).max())
 
     @property
     def margin(self) -> float:
-        """Half the width of the 95% interval."""
-        return float(stdtrit(self.freedom, _UPPER_QUANTILE) * self.error)
+        """Half the width of the 95% interval of the difference."""
+        return float((stdtrit(self.freedom, _UPPER_QUANTILE) * self.errors).max())
 
-    def as_ratio(self) -> tuple[float, float, float]:
-        """Return the ratio whose logarithm this is, and the ends of its interval."""
-        with np.errstate(over="ignore"):
-            ratio, low, high = np.exp([self.value, self.value - self.margin, self.value + self.margin])
-        return float(ratio), float(low), float(high)
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The 95% interval of the ratio, by Fieller's theorem (1954, JRSS B 16, 175-185)."""
+        levels = self.levels.clip(min=0)
+        rooms = self.covariances * stdtrit(self.freedom, _UPPER_QUANTILE)[:, None, None] ** 2
+        (square, mixed), (_, constant) = (np.outer(levels, levels) - rooms).transpose(1, 2, 0)
+        root = mixed + np.sqrt((mixed**2 - square * constant).clip(min=0))
+        low = (constant / root).min() if (constant > 0).all() and (root > 0).all() else 0.0
+        return float(low), float((root / square).max()) if (square > 0).all() else np.inf
+
+    @property
+    def open_codes(self) -> list[str]:
+        """The corrections whose coefficient the images leave open."""
+        return list(dict.fromkeys(u.code for u in self.uncertainties if u.least < u.most))
+
+    def at(self, coefficients: Mapping[str, float]) -> "Contrast":
+        """Settle some corrections, by code, each at the nearest `d` that the images allow."""
+        levels, left = self.levels.copy(), []
+        for doubt in self.uncertainties:
+            if doubt.code in coefficients:
+                levels -= min(max(coefficients[doubt.code], doubt.least), doubt.most) * doubt.term
+            left.append(replace(doubt, least=0, most=0) if doubt.code in coefficients else doubt)
+        return replace(self, levels=levels, uncertainties=left)
+
+    def corners(self, codes: Sequence[str] | None = None) -> list["Contrast"]:
+        """Return the contrast as it is, and with the open corrections at every combination of their ends."""
+        ends = {code: np.zeros((2, 2)) for code in (self.open_codes if codes is None else codes)}
+        for doubt in self.uncertainties:
+            if doubt.code in ends:
+                ends[doubt.code] += np.outer([doubt.least, doubt.most], doubt.term)
+        shifts = [sum(corner) for corner in product(*ends.values()) if corner]
+        return [self, *(replace(self, levels=self.levels - shift) for shift in shifts)]
+
+    def with_errors(self) -> "Contrast":
+        """Add the errors of the corrections that all discs share; `pool` adds the others."""
+        shared: dict[str, Floats] = {}
+        covariances = self.covariances.copy()
+        for doubt in self.uncertainties:
+            if doubt.shared:
+                shared[doubt.code] = shared.get(doubt.code, 0) + doubt.error * doubt.term
+        for shift in shared.values():
+            covariances += np.outer(shift, shift)
+        return replace(self, covariances=covariances)
 
 
-def pool(values: Floats, errors: Floats, freedoms: Floats) -> Estimate:
-    """Average one value a disc.
+@dataclass(frozen=True)
+class Verdict:
+    """What can be said of a ratio. Either `ratio` with its interval and `p`, or `least` and `most`."""
 
-    With enough discs the error comes from their scatter (Hartung and Knapp's test), and the weights are
-    near equal: only a disc far less precise than the rest counts for less. With fewer it comes from the
-    discs' own errors, and so speaks for those discs alone.
+    ratio: float = np.nan
+    ci_low: float = np.nan
+    ci_high: float = np.nan
+    p: float = np.nan
+    least: float = np.nan
+    most: float = np.nan
+    reason: str = ""
+
+    @property
+    def is_withheld(self) -> bool:
+        return not np.isnan(self.least)
+
+
+def judge(corners: Sequence[Contrast], remedy: str = "") -> Verdict:
+    """Give the first of some contrasts with an interval and a p that hold for all, or only their bounds."""
+    lows, highs = zip(*(corner.interval for corner in corners), strict=True)
+    if disagreement(corners) > TOLERANCE:
+        return Verdict(least=min(lows), most=max(highs), reason=remedy)
+    signs = {np.sign(corner.difference) for corner in corners}
+    p, ratio = max(corner.p for corner in corners) if len(signs) == 1 else 1.0, corners[0].ratio
+    if np.isnan(ratio):
+        return Verdict(
+            p=p, reason="Neither level is above zero, so there is no ratio; p is for their difference."
+        )
+    off = "One of the levels is not above zero, so go by the end of the interval." * (ratio in (0, np.inf))
+    return Verdict(ratio, min(lows), max(highs), p, reason=off)
+
+
+def settle(contrast: Contrast) -> Verdict:
+    """Judge a contrast over all that its corrections leave open."""
+    return judge(contrast.with_errors().corners(), name_remedy([contrast]))
+
+
+def disagreement(corners: Sequence[Contrast]) -> float:
+    """Return the largest factor by which a ratio differs from the first; 1 if that has none."""
+    logs = np.log(np.clip([corner.ratio for corner in corners], 1 / _OFF, _OFF))
+    return 1.0 if np.isnan(logs[0]) else float(np.exp(np.nan_to_num(np.abs(logs - logs[0]), nan=_OFF).max()))
+
+
+def name_remedy(contrasts: Sequence[Contrast]) -> str:
+    """Say what would settle the correction that moves a ratio most, and any other that moves it too far."""
+    moves: dict[str, float] = {}
+    for contrast in contrasts:
+        for code, remedy in {u.code: u.remedy for u in contrast.uncertainties if u.least < u.most}.items():
+            moves[remedy] = max(moves.get(remedy, 1), disagreement(contrast.corners([code])))
+    ordered = sorted(moves, key=lambda remedy: -moves[remedy])
+    return " ".join(ordered[:1] + [remedy for remedy in ordered[1:] if moves[remedy] > TOLERANCE])
+
+
+def weigh(contrasts: Sequence[Contrast], *, shares: bool) -> tuple[Floats, Floats]:
+    """Return the discs' weights, and the scales that make their brightness alike.
+
+    The weights go by the number of cells, since a disc's own error rises and falls with its result. They
+    are near equal: only a disc with far fewer cells than the rest counts for less.
     """
-    count, variances = len(values), errors**2
-    between = values.var(ddof=1) - variances.mean() if count > 1 else 0.0
-    totals = variances + max(between, np.median(variances))
-    weights = totals.min() / totals if totals.all() else np.ones(count)
-    weights /= weights.sum()
-    mean, own = float(weights @ values), float(np.sqrt(weights**2 @ variances))
-    if count < ENOUGH_DISCS:
-        return Estimate(mean, own, float(freedoms.min()))
-    scatter = float(np.sqrt(weights @ (values - mean) ** 2 / (count - 1)))
-    return Estimate(mean, max(scatter, _LEAST_ERROR * own), count - 1)
+    cells = np.array([contrast.cells for contrast in contrasts])
+    variances = (1 / cells).sum(axis=1)
+    weights = 1 / (variances + np.median(variances))
+    brightness = np.abs([contrast.levels for contrast in contrasts]) @ (cells.sum(axis=0) / cells.sum())
+    alike = shares or not all(contrast.has_signal for contrast in contrasts) or not brightness.all()
+    return weights / weights.sum(), np.ones(
+        len(cells)
+    ) if alike else weights @ brightness / weights.sum() / brightness
 
 
-def welch(first: Floats, second: Floats) -> Estimate:
-    """Estimate the mean of `second` less that of `first`, each of two or more values."""
-    variances = np.array([values.var(ddof=1) / len(values) for values in (first, second)])
-    total = variances.sum()
-    freedom = 1 / ((variances / total) ** 2 / [len(first) - 1, len(second) - 1]).sum() if total else 1.0
-    return Estimate(float(second.mean() - first.mean()), float(np.sqrt(total)), float(freedom))
+def pool(contrasts: Sequence[Contrast], *, shares: bool, across: bool = True) -> Contrast:
+    """Average the discs' levels, or their `shares` of positive cells.
 
-
-def ratio_of_means(first: float, difference: Estimate, part: float) -> tuple[float, float, float]:
-    """Return the ratio of a second mean to a `first`, neither negative, with Fieller's interval.
-
-    `part` is the share of the variance of their `difference` that is the first mean's.
+    With enough discs this is a modified Hartung-Knapp test: the error comes from the discs' scatter, but the
+    interval is never narrower than their own errors make it (Jackson et al. 2017, Statistics in Medicine 36,
+    3923-3934). With fewer, or if not `across`, it speaks for those discs alone.
     """
-    second = max(first + difference.value, 0.0)
-    if first <= 0 and second <= 0:
-        return np.nan, np.nan, np.nan
-    first_room, second_room = (difference.margin**2 * share for share in (part, 1 - part))
-    square, constant = first**2 - first_room, second**2 - second_room
-    root = first * second + np.sqrt(max((first * second) ** 2 - square * constant, 0.0))
-    low = constant / root if constant > 0 and root > 0 else 0.0
-    return second / first if first > 0 else np.inf, low, root / square if square > 0 else np.inf
+    weights, scales = weigh(contrasts, shares=shares)
+    levels = np.array([contrast.levels for contrast in contrasts]) * scales[:, None]
+    parts = list(zip(weights * scales, contrasts, strict=True))
+    doubts = [replace(u, term=u.term * part) for part, contrast in parts for u in contrast.uncertainties]
+    shifts = np.reshape([u.error * u.term for u in doubts if not u.shared], (-1, 2))
+    covariances = np.sum([part**2 * each.covariances for part, each in parts], axis=0) + shifts.T @ shifts
+    freedom = np.sum([contrast.freedom for contrast in contrasts], axis=0)
+    if across and len(contrasts) >= ENOUGH_DISCS:
+        scatter = np.cov(levels.T, aweights=weights, ddof=0) / (len(contrasts) - 1)
+        covariances, freedom = np.array([*covariances, scatter]), np.append(freedom, len(contrasts) - 1)
+    cells, signal = np.sum([c.cells for c in contrasts], axis=0), any(c.has_signal for c in contrasts)
+    return Contrast(cells, weights @ levels, covariances, freedom, doubts, signal)
+
+
+def welch(first: Floats, second: Floats) -> Contrast:
+    """Contrast the means of two sets of two or more values, each of which is a replicate."""
+    from scipy.stats import ttest_ind
+
+    counts, means = np.array([len(first), len(second)]), np.array([first.mean(), second.mean()])
+    variances = np.array([first.var(ddof=1), second.var(ddof=1)]) / counts
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # if one set's values are equal
+        freedom = ttest_ind(first, second, equal_var=False).df
+    return Contrast(counts, means, np.diag(variances)[None], np.array([freedom]))
 
 
 def mann_whitney(first: Floats, second: Floats) -> float:
-    """Return the two-sided p of the U test: the normal approximation, corrected for ties and continuity."""
+    """Return the two-sided p of the paper's test, which takes each cell for a replicate."""
+    from scipy.stats import mannwhitneyu
+
     if not len(first) or not len(second):
         return np.nan
-    first, second = np.sort(first), np.sort(second)
-    u = sum(np.searchsorted(first, second, side).sum() for side in ("left", "right")) / 2
-    pairs, count = len(first) * len(second), len(first) + len(second)
-    ties = np.unique(np.r_[first, second], return_counts=True)[1].astype(float)
-    variance = pairs / 12 * (count + 1 - (ties**3 - ties).sum() / (count * (count - 1)))
-    if len(ties) == 1:
-        return 1.0
-    return float(min(1.0, 2 * ndtr((0.5 - abs(u - pairs / 2)) / np.sqrt(variance))))
+    return (
+        float(mannwhitneyu(first, second, method="asymptotic").pvalue)
+        if np.ptp(np.r_[first, second])
+        else 1.0
+    )
 
 
 def holm(p: Floats) -> Floats:
-    """Adjust p values for their number by Holm's method; NaN is no test."""
+    """Adjust p values for their number by Holm's method; NaN is no test.
+
+    statsmodels' `multipletests` collects all garbage on each call, which takes 50 ms or more.
+    """
     order = np.argsort(p)[: np.isfinite(p).sum()]
     adjusted = np.full(len(p), np.nan)
     adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)).clip(max=1)

@@ -14,14 +14,26 @@ class ComparisonSettings(Settings):
     age: Literal["auto", "x", "y", "none"] = Field(
         default="auto",
         title="Age",
-        description="What stands for a cell's age, so that cells of like age are compared. auto: the "
-        "distance from the furrow if one is drawn, else x. Choose none for wing discs and guts.",
+        description="What stands for a cell's age in an eye disc. auto: the distance from the furrow if one "
+        "is drawn. Cells are compared with their neighbours in any case.",
     )
-    exclude_borders: bool = Field(
-        default=True,
+    exclude_borders: Literal["auto", True, False] = Field(
+        default="auto",
         title="Leave out border cells",
-        description="Leave out cells that touch another genotype, whose labels and levels are least sure. "
-        "They stay in where a genotype's clones are too small to have inner cells.",
+        description="Leave out cells that touch another genotype. auto: compare them, but where they differ "
+        "from their own genotype, compare the clones with the tissue farther away.",
+    )
+    nuclear_size: Literal["auto", "match", "ignore"] = Field(
+        default="auto",
+        title="Nuclear size",
+        description="match: compare nuclei of like size, since a grazed one is small and dim. ignore: the "
+        "genotype itself changes the size. auto: match, and give bounds where the stain suggests it does.",
+    )
+    control_condition: str | None = Field(
+        default=None,
+        title="Control condition",
+        description="The condition whose clones are wild type, against which the others' are compared. "
+        "Leave empty for the one whose name says control, ctrl, WT or wild type.",
     )
     normalize: bool = Field(
         default=False,

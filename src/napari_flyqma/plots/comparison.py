@@ -7,9 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
+from napari_flyqma.comparison.borders import ZONES
 from napari_flyqma.comparison.conditions import order_conditions
-from napari_flyqma.comparison.results import Comparison
-from napari_flyqma.comparison.zones import ZONES
+from napari_flyqma.comparison.experiment import Comparison
 from napari_flyqma.model.arrays import Floats
 from napari_flyqma.model.schemes import Scheme
 from napari_flyqma.plots import groups

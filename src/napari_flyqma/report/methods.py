@@ -10,7 +10,7 @@ from importlib.metadata import PackageNotFoundError, version
 import tomli_w
 
 from napari_flyqma import __version__
-from napari_flyqma.comparison.strays import TIMES_BRIGHTER
+from napari_flyqma.comparison.filters import TIMES_BRIGHTER
 from napari_flyqma.report.wording import count, listing, ratio
 from napari_flyqma.study import pipeline
 from napari_flyqma.study.discs.image_disc import ImageDisc
@@ -225,7 +225,7 @@ def _statistics(results: MosaicResults, cite: Citations) -> Iterator[str]:
             "within each disc by generalised least squares, allowing for spatial correlation between cells."
         )
     found = (result for one in results.replicates for result in pipeline.effects(one).reporters.values())
-    if strays := sum(result.strays for result in found):
+    if strays := sum(result.outliers for result in found):
         yield (
             f"The levels of {count(strays, 'stray cell')}, over {TIMES_BRIGHTER} times those of the other "
             "bright cells, were lowered to theirs."

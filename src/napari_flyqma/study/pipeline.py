@@ -248,7 +248,11 @@ def compared(results: MosaicResults, _: Progress) -> comparison.Comparison:
 def conditions(results: MosaicResults, _: Progress) -> pd.DataFrame:
     """Each pair of conditions compared in the clones' effect, size and coverage."""
     return comparison.compare_conditions(
-        results.compared, results.clones, results.coverage, results.conditions_by_disc
+        results.compared,
+        results.clones,
+        results.coverage,
+        results.conditions_by_disc,
+        results.recipe.comparison.control_condition,
     )
 
 

@@ -44,7 +44,7 @@ def study_notes(results: MosaicResults) -> list[Note]:
         furrows = {disc.selection.furrow is not None for disc in results.included}
         settings = results.recipe.comparison
         if len(furrows) > 1 and settings.age == "auto":
-            text = "Age is the distance from the furrow where one is drawn, and x in the other discs."
+            text = "Age is the distance from the furrow where one is drawn. The other discs have none."
         else:
             text = describe_age(settings, True in furrows)
         notes.append(Note("age", text))
@@ -63,7 +63,7 @@ def study_notes(results: MosaicResults) -> list[Note]:
     if refused := results.context.last_run.refused:
         text = f"Left out of the last run, because they could not be read: {refused} of the files."
         notes.append(Note("refused", text))
-    return [*notes, *(Note("comparison", text) for text in results.compared.notes)]
+    return [*notes, *results.compared.notes]
 
 
 def all_notes(results: MosaicResults) -> list[Note]:
