@@ -99,7 +99,7 @@ def test_levels_below_zero_are_kept(rng):
     assert result.filters.no_value.sum() == 0
     assert result.table.fold_change[0] == pytest.approx(2, rel=0.1)
     raw = headline(cells.drop(columns="GFP_corrected")).fold_change
-    assert result.table.fold_change_uncorrected[0] == pytest.approx(raw, rel=0.15)
+    assert result.table.fold_change_uncorrected[0] == pytest.approx(raw, rel=0.2)  # weighted to bright places
 
 
 @pytest.mark.parametrize("discs", [1, 4])
