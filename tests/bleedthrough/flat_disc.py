@@ -22,6 +22,7 @@ def flat_disc(
     reporter_share=0.0,
     marker_share=0.5,
     in_nuclei=1.0,
+    mixed=False,
     stain=(1, 1, 1),
     stain_leak=0.0,
     expressing=1.0,
@@ -32,7 +33,8 @@ def flat_disc(
 ):
     """Return (1, Y, X) labels, channels, and each label's genotype.
 
-    `levels`, `copies`, `stain` and, if they are lists, the shares in the cytoplasm are by genotype.
+    `levels`, `copies`, `stain` and, if they are lists, the shares in the cytoplasm are by genotype. If the
+    cytoplasm is `mixed`, it follows the genotype but not the single cell.
     """
     rng = np.random.default_rng(seed)
     size = across * SPACING
@@ -47,7 +49,7 @@ def flat_disc(
 
     def paint(means, share, spread, inside=1.0):
         level = np.take(means, genotype) * rng.lognormal(0, spread, len(centres))
-        cytoplasm = level * np.resize(share, 3)[genotype]
+        cytoplasm = (np.take(means, genotype) if mixed else level) * np.resize(share, 3)[genotype]
         return ndimage.gaussian_filter(np.where(nucleus, (inside * level)[owner], cytoplasm[owner]), 1)
 
     dapi = paint(1500 * np.array(stain), 0, 0.1)

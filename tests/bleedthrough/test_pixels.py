@@ -93,6 +93,12 @@ def test_a_survey_is_small_and_the_same_on_any_number_of_threads():
     assert len(one.model_dump_json()) < 100_000
 
 
+def test_a_plane_that_was_skipped_is_not_the_darkest():
+    labels, channels, _ = flat_disc(across=8, marker_share=0)
+    stack = {name: np.concatenate([one, one * (name != "RFP")]) for name, one in channels.items()}
+    assert survey([(labels[[0, 0]], stack)], ROLES) == survey([(labels, channels)], ROLES)
+
+
 def test_an_unknown_source_is_named():
     with pytest.raises(InputError, match="no channel 'Cy5'"):
         survey([flat_disc(across=4)[:2]], ROLES, BleedthroughSettings(sources="Cy5"))

@@ -93,6 +93,17 @@ class Levels:
         darkest: Floats = np.nan_to_num(np.fmin([self.survey.darkest[name] for name in channels], around))
         return darkest
 
+    def least_background(self, channel: str) -> float:
+        """Return the darkest level, or 0 where tissue fills the image and so may have fluorophore everywhere."""
+        darkest = float(self.darkest([channel])[0])
+        return darkest if self.survey and self.survey.empty else min(darkest, 0.0)
+
+    def unmarked_levels(self, target: str) -> Floats:
+        """Return a reporter's total inside and outside over the least background, in the cells of genotype 0."""
+        levels = self.read(target, [target])[:, self.genotype == 0, 0] - self.least_background(target)
+        totals: Floats = levels[:, np.isfinite(levels).all(axis=0)].sum(axis=1)
+        return totals
+
     def against_neighbours(self, values: Floats, count: int = _NEIGHBOURS) -> Floats:
         """Return (N, K) values less their neighbours' mean, which takes out whatever is smooth.
 
@@ -122,16 +133,19 @@ class Levels:
         return median
 
 
-def estimate_share(images: Iterable[Levels], target: str, others: Sequence[str]) -> Estimate:
+def estimate_share(
+    images: Iterable[Levels], target: str, others: Sequence[str], like: str | None = None
+) -> Estimate:
     """Estimate a reporter's share outside, which depends on the protein and so is one for all images.
 
     The `others`, the leaks' sources and the stain, are held constant. A patchy background raises inside and
     outside together and so the slope between them; haze around the nucleus lowers the slope that has their
-    difference as its instrument. The share lies between the two.
+    difference as its instrument. The share lies between the two. With `like`, inside and outside are those
+    of that reporter.
     """
     parts = [np.empty((0, 2))]
     for image in images:
-        inside, outside = image.read(target, [target, *others])
+        inside, outside = image.read(like or target, [target, *others])
         size = np.log(image.cells["area"].to_numpy(float))  # a grazed nucleus is small and dim
         kinds = image.genotype[:, None] == np.unique(image.genotype)[1:]
         table = np.column_stack([inside[:, 0], outside[:, 0], inside[:, 1:], outside[:, 1:], size, kinds])

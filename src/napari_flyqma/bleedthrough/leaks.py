@@ -105,7 +105,11 @@ def fit_leaks(
     seen: Floats = np.empty((0, len(channels)))
     unseen = seen
     fits = {}
-    if settled.any() and (settled := settled & _can_be_told(list(steps.values()), share)).any():
+    if settled.any():
+        shares, errors = _source_shares(list(steps.values()))
+        share = _allow_for_mixing(share, images, target, channels, shares[0])
+        settled &= np.abs(shares - share.value) > CLEAR * np.hypot(share.error, errors)
+    if settled.any():
         seen, unseen = _split_directions(list(steps.values()), settled)
         fits = _fit_steps(steps, seen, share)
     if not fits:
@@ -113,10 +117,10 @@ def fit_leaks(
     pooled = [pool({name: fit[at] for name, fit in fits.items()}, images) for at in range(len(seen))]
     own = {name: np.reshape([each[name] for each in pooled], (-1, 2)) for name in images}
     values = {name: _not_negative(fit[:, 0] @ seen, unseen) for name, fit in own.items()}
-    errors = {name: fit[:, 1:] * seen for name, fit in own.items()}
+    spreads = {name: fit[:, 1:] * seen for name, fit in own.items()}
     bounded = dosage and not fits and tuple(sources[:1]) == roles.marker != (stain,)
     limits = _dosage_limits(steps, images) if bounded else {}
-    return Leaks(target, stain, channels, share, settled, values, errors, unseen, limits, list(fits))
+    return Leaks(target, stain, channels, share, settled, values, spreads, unseen, limits, list(fits))
 
 
 def measure_steps(image: Levels, channels: Sequence[str]) -> Steps | None:
@@ -165,18 +169,32 @@ def pool(estimates: Mapping[str, Estimate], names: Mapping[str, object]) -> dict
     return {name: pooled.get(name, Estimate(mean, np.sqrt(variance + between))).rounded() for name in names}
 
 
-def _can_be_told(steps: Sequence[Steps], share: Estimate) -> Booleans:
-    """Tell which sources step between genotypes, with a share outside that is clearly not the reporter's."""
+def _source_shares(steps: Sequence[Steps]) -> tuple[Floats, Floats]:
+    """Return the part of each channel's steps that shows outside, and its error; NaN if it takes none."""
     inside, outside = np.concatenate([own.sizes[..., 1:] for own in steps]).swapaxes(0, 1)
     variances = [np.einsum("kaka->ka", own.covariance).reshape(own.sizes.shape)[..., 1:] for own in steps]
     inner, outer = np.concatenate(variances).swapaxes(0, 1)
     with np.errstate(invalid="ignore", divide="ignore"):
         weights = inside / outer
         total = (weights * inside).sum(axis=0)
-        apart = np.abs((weights * outside).sum(axis=0) / total - share.value)
         stepped = (inside**2 / inner).mean(axis=0) > CLEAR**2
-        told: Booleans = stepped & (apart > CLEAR * np.sqrt(share.error**2 + 1 / total))
-    return told
+        return np.where(stepped, (weights * outside).sum(axis=0) / total, np.nan), 1 / np.sqrt(total)
+
+
+def _allow_for_mixing(
+    share: Estimate, images: Mapping[str, Levels], target: str, channels: list[str], marker_share: float
+) -> Estimate:
+    """Widen a reporter's share where the space around a nucleus follows its clone but not its own cell.
+
+    The marker shows that, as a share between cells under half of that between clones. The reporter's may then be
+    anything up to all the light outside the nuclei that have the least marker.
+    """
+    seen = estimate_share(images.values(), channels[0], channels[1:], like=target)
+    if not seen.value + CLEAR * seen.error < marker_share / 2:
+        return share
+    inside, outside = sum(image.unmarked_levels(target) for image in images.values())  # type: ignore[misc]
+    room = max(0.0, min(outside / inside, 1) - share.value) if inside > 0 else 0.0
+    return Estimate(share.value + room / 2, float(np.hypot(share.error, room / 4))).rounded()
 
 
 def _split_directions(steps: Sequence[Steps], settled: Booleans) -> tuple[Floats, Floats]:

@@ -126,6 +126,8 @@ def survey(
         (one, z) for one in chosen for z in _spread(_filled(one[0], workers), _MOST_PLANES // len(chosen))
     ]
     planes = thread_map(read, places, workers, progress, "Reading the background")
+    # A microscope fills a plane that it skipped with zeros.
+    planes = [plane for plane in planes if plane.blocks.any(axis=0).all()] or planes
     pixels, tiles = np.concatenate([p.pixels for p in planes]), np.concatenate([p.tiles for p in planes])
     lines = {}
     for target in roles.reporter if len(tiles) else ():

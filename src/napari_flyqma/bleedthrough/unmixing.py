@@ -80,15 +80,13 @@ class Unmixing:
     def __init__(
         self, name: str, image: Levels, leaks: Leaks, given: Line | None, background: float | None
     ) -> None:
-        assert image.survey
         self.image, self.leaks, self.given = image, leaks, given
         self.target, self.channels, self.share = leaks.target, leaks.channels, leaks.share
         darkest = image.darkest([self.target, *self.channels])
         self._dark, self._dark_others = darkest[0], darkest[1:]
         # Inside and outside, above the darkest.
         self._levels = image.read(self.target, [self.target, *self.channels]) - darkest
-        # Where tissue fills the image, even its darkest part may have reporter in it.
-        self._least_background = 0.0 if image.survey.empty else min(0.0, -self._dark)
+        self._least_background = image.least_background(self.target) - self._dark
         self._limit = leaks.limits.get(name)
         self.fitted, self.errors = leaks.values[name], leaks.errors[name]
         if leaks.settled.sum() == 1:
