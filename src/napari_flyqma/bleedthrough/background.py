@@ -94,12 +94,12 @@ class Levels:
         return darkest
 
     def least_background(self, channel: str) -> float:
-        """Return the darkest level, or 0 where tissue fills the image and so may have fluorophore everywhere."""
+        """Return the darkest level, or 0 where tissue fills the image and may hold fluorophore all over."""
         darkest = float(self.darkest([channel])[0])
         return darkest if self.survey and self.survey.empty else min(darkest, 0.0)
 
     def unmarked_levels(self, target: str) -> Floats:
-        """Return a reporter's total inside and outside over the least background, in the cells of genotype 0."""
+        """Return a reporter's total over the least background, inside and outside genotype 0."""
         levels = self.read(target, [target])[:, self.genotype == 0, 0] - self.least_background(target)
         totals: Floats = levels[:, np.isfinite(levels).all(axis=0)].sum(axis=1)
         return totals

@@ -192,7 +192,7 @@ def _allow_for_mixing(
     seen = estimate_share(images.values(), channels[0], channels[1:], like=target)
     if not seen.value + CLEAR * seen.error < marker_share / 2:
         return share
-    inside, outside = sum(image.unmarked_levels(target) for image in images.values())  # type: ignore[misc]
+    inside, outside = np.sum([image.unmarked_levels(target) for image in images.values()], axis=0)
     room = max(0.0, min(outside / inside, 1) - share.value) if inside > 0 else 0.0
     return Estimate(share.value + room / 2, float(np.hypot(share.error, room / 4))).rounded()
 

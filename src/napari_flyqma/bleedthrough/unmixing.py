@@ -1,5 +1,6 @@
 """One reporter in one image: its level once the background and the leaks are out, and what is uncertain."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -103,14 +104,15 @@ class Unmixing:
     def correct(self, *, leak_free: bool) -> Corrected:
         """Subtract the leaks and the background. If the user calls the dyes `leak_free`, that is certain."""
         level = self._level(self.used)
-        found: dict[str, Uncertainty] = {}
+        found, counts = [], Counter[str]()
         for one in (*(() if leak_free else self._of_leaks()), *self._of_background(), *self._of_clipping()):
-            if (one.error or one.least or one.most) and np.nan_to_num(one.term).any():
-                count = sum(code.startswith(one.code) for code in found)
-                code = f"{one.code}-{count + 1}" if count else one.code
-                found[code] = replace(one, code=code, term=np.nan_to_num(one.term))
+            counts[one.code] += 1
+            # The comparison matches them between images by code.
+            code = f"{one.code}-{counts[one.code]}".removesuffix("-1")
+            if (one.error or one.least or one.most) and (term := np.nan_to_num(one.term)).any():
+                found.append(replace(one, code=code, term=term))
         background = self._unmix(self.used)[0] - level + self._dark
-        return Corrected(level, background, tuple(found.values()), *self.points())
+        return Corrected(level, background, tuple(found), *self.points())
 
     def points(self) -> tuple[pd.DataFrame, float | None]:
         """Return a given line's pixels and intercept, or else both sides of the equation in `leaks`."""

@@ -233,6 +233,7 @@ def effects(replicate: Replicate, _: Progress) -> Callable[[], comparison.DiscCo
         first.recipe.comparison,
         nuclear=first.roles.nuclear,
         workers=first.context.workers_a_disc,
+        uncertainties={reporter: replicate.uncertainties(reporter) for reporter in first.roles.reporter},
     )
 
 

@@ -1,8 +1,10 @@
 """The results of a study of mosaics: of an image, of a replicate and of the whole."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from napari_flyqma.annotation import Annotation
@@ -11,6 +13,7 @@ from napari_flyqma.clones import Tissue
 from napari_flyqma.comparison import Comparison
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.notes import Note, about
+from napari_flyqma.model.uncertainty import Uncertainty
 from napari_flyqma.study import pipeline
 from napari_flyqma.study.discs.disc import Disc
 from napari_flyqma.study.once import once
@@ -119,6 +122,15 @@ class Replicate(Unit):
     @once
     def cells(self) -> pd.DataFrame:
         return join_images([image.cells for image in self.images])
+
+    def uncertainties(self, reporter: str) -> list[Uncertainty]:
+        """Return what is uncertain in a reporter's correction, with a term for each row of `cells`."""
+        ends = np.cumsum([len(disc.measured) for disc in self.discs])
+        return [
+            replace(one, term=np.pad(one.term, (end - len(one.term), ends[-1] - end)))
+            for image, end in zip(self.images, ends, strict=True)
+            for one in image.corrected[reporter].uncertainties
+        ]
 
     @property
     def tissue(self) -> Tissue:
