@@ -186,8 +186,8 @@ def _allow_for_mixing(
 ) -> Estimate:
     """Widen a reporter's share where the space around a nucleus follows its clone but not its own cell.
 
-    The marker shows that, as a share between cells under half of that between clones. The reporter's may then be
-    anything up to all the light outside the nuclei that have the least marker.
+    The marker shows that, as a share between cells under half of that between clones. The reporter's may then
+    be anything up to all the light outside the nuclei that have the least marker.
     """
     seen = estimate_share(images.values(), channels[0], channels[1:], like=target)
     if not seen.value + CLEAR * seen.error < marker_share / 2:

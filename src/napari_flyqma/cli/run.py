@@ -48,7 +48,10 @@ def run(
         Path | None, typer.Option(metavar="TOML", help="The settings of an earlier run.")
     ] = None,
     bleedthrough: Annotated[
-        str | None, typer.Option(metavar="auto|paper|none|VALUE", help="How to find it, or its coefficient.")
+        str | None,
+        typer.Option(
+            metavar="auto|paper|none|VALUE", help="How to find it, or its coefficient; none: no leak."
+        ),
     ] = None,
     control: Annotated[
         Path | None,

@@ -24,11 +24,11 @@ _FILTERS = {
     "too_few": "Too few left",
 }
 _ORIGINS = {
-    "image": "this image",
+    "image": "the images",
     "borrowed": "the other discs",
     "control": "the control",
     "typed": "typed",
-    "none": "not applied",
+    "none": "not settled",
 }
 
 
