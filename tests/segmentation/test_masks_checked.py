@@ -121,3 +121,16 @@ def test_real_masks_fit_their_own_image_only(data):
         assert np.array_equal(check(mask, stain).labels, mask)
         with pytest.raises(InputError, match="does not fit"):
             check(mask[:, ::-1], stain)
+
+
+@pytest.mark.parametrize("skipped", [True, False], ids=["skipped", "unmarked cells are 0"])
+def test_a_plane_without_its_marker_has_no_genotypes(tmp_path, skipped):
+    marker = np.where(LABELS > 150, 3, int(skipped)) * STAIN
+    image = np.stack([[STAIN, 0 * marker], [STAIN, marker], [STAIN, marker + skipped]]).astype(np.uint16)
+    tifffile.imwrite(tmp_path / "leg.tif", image, imagej=True, metadata={"axes": "ZCYX"})
+    tifffile.imwrite(tmp_path / "mask.tif", np.stack([LABELS] * 3), photometric="minisblack")
+    options = {"nuclear": "C1", "marker": "C2", "scheme": "binary", "dimensions": "2d", "report": False}
+    study = fq.run(tmp_path / "leg.tif", masks=tmp_path / "mask.tif", out=tmp_path / "study", **options)
+    called = study.cells.groupby("z")["genotype"].agg(set).tolist()
+    assert called == [{-1} if skipped else {0}, {0, 1}, {0, 1}]
+    assert ("plane-not-acquired" in {note.code for note in study.results.notes}) == skipped

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from napari_flyqma.bleedthrough import Survey
-from napari_flyqma.model.arrays import Floats, Integers
+from napari_flyqma.model.arrays import Booleans, Floats, Integers
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.notes import Note
 from napari_flyqma.model.regions import Selection
@@ -137,6 +137,11 @@ class Disc(Unit, ABC):
         """What the user should know of its files and nuclei."""
         problem = [Note("file-missing", self.problem)] if self.problem else []
         return problem + [Note("input", text) for text in self.record.notes]
+
+    @property
+    def not_acquired(self) -> dict[str, Booleans]:
+        """By channel, the rows of `measured` that lie in a plane in which it was not acquired."""
+        return {}
 
     @once
     def selection(self) -> Selection:

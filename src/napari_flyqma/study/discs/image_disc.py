@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from napari_flyqma.io.images import read_image
+from napari_flyqma.model.arrays import Booleans
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.notes import Note
 from napari_flyqma.model.progress import Progress
@@ -99,12 +100,31 @@ class ImageDisc(Disc):
     def measured(self) -> pd.DataFrame:
         cells = pipeline.measured(self)
         self.context.cache.put(self._last_measured, (self.labels, cells))
-        return cells
+        blanked = {name: cells[name].mask(rows) for name, rows in self.not_acquired.items()}
+        return cells.assign(**blanked) if blanked else cells
+
+    @once
+    def not_acquired(self) -> dict[str, Booleans]:
+        """A microscope fills a skipped plane with 0. Where other cells are 0 too, that is a true level."""
+        cells, found = pipeline.measured(self), {}
+        for name in self.channels:
+            black = cells[name] == 0
+            if (
+                black.any()
+                and not black.all()
+                and black.groupby([cells["t"], cells["z"]]).nunique().max() == 1
+            ):
+                found[name] = black.to_numpy()
+        return found if not self.nuclei[1].volumetric else {}
 
     @property
     def notes(self) -> list[Note]:
         name, record = self.nuclei
         notes = [*super().notes, *(Note("nuclei", text) for text in record.notes)]
+        for channel, rows in self.not_acquired.items():
+            lacking = "no genotype" if channel in self.roles.marker else "no level of it"
+            text = f"{channel} was not acquired in some planes: their {rows.sum():,} cells have {lacking}."
+            notes.append(Note("plane-not-acquired", text))
         others = [other for other in self.context.store.nuclei(self.id) if other != name]
         if any(self.context.state.section(f"strips/{self.id}/{other}") for other in others):
             text = (

@@ -22,6 +22,8 @@ def genotype_columns(disc: Disc, annotation: Annotation | None, start: int) -> p
     if annotation:
         automatic[:] = annotation.genotype[start : start + count]
         confidence[:] = annotation.confidence[start : start + count]
+    for marker in disc.not_acquired.keys() & disc.roles.marker:
+        automatic[disc.not_acquired[marker]], confidence[disc.not_acquired[marker]] = UNLABELLED, np.nan
     if (other := disc.given_genotypes) is not None:
         rows = disc.rows(other[["t", "label"]].to_numpy())
         automatic[rows[rows >= 0]] = other["genotype"].to_numpy()[rows >= 0]
