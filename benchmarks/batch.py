@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.common import ONE_THREAD
+from benchmarks.common import ONE_THREAD, another_disc
 from benchmarks.speed import FLAGS, FLYQMA, make_inputs, process
 from napari_flyqma import Study
 
@@ -53,7 +53,7 @@ with tempfile.TemporaryDirectory() as scratch:
     distinct = [make_inputs(folder, f"source{index}", 768) for index in range(DISTINCT)]
     images = [folder / f"disc{index}.ome.tif" for index in range(DISCS)]
     for index, image in enumerate(images):
-        os.link(distinct[index % DISTINCT], image)
+        another_disc(distinct[index % DISTINCT], image, index)
     for count in (DISTINCT, DISCS):
         command = (FLYQMA, "run", *images[:count], *FLAGS, "--no-report")
         run = process(*command, "--workers", 1, "--out", folder / str(count))

@@ -40,3 +40,19 @@ def cpu_seconds(function, repeats=3):
         function()
         times.append(time.process_time() - start)
     return min(times)
+
+
+def another_disc(image, path, number):
+    """Save an image with one pixel changed, since a copy would count once."""
+    from dataclasses import replace
+
+    import numpy as np
+
+    from napari_flyqma.io.export import write_image
+    from napari_flyqma.io.images import read_image
+
+    stack = read_image(image)
+    pixels = np.array(stack.data)
+    pixels[0, 0, :, 0, 0] += number + 1
+    write_image(path, replace(stack, data=pixels))
+    return path

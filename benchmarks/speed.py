@@ -9,7 +9,6 @@ process. Inputs are rendered from a new seed on each run, so nothing is tuned to
 import json
 import os
 import random
-import shutil
 import statistics
 import subprocess
 import sys
@@ -17,7 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.common import ONE_THREAD, data, run_peer
+from benchmarks.common import ONE_THREAD, another_disc, data, run_peer
 
 SIDES = {"small": 512, "usual": 2048, "tenfold": 6476}
 ROLES = {"nuclear": "C1", "reporter": "C2", "marker": "C3"}
@@ -174,7 +173,7 @@ def cores(folder, warm_up):
     (batch := folder / "batch").mkdir()
     image = make_inputs(batch, "disc", 2048)
     for index in range(60):
-        os.link(image, batch / f"copy{index}.ome.tif")
+        another_disc(image, batch / f"copy{index}.ome.tif", index)
     inputs = {
         "60 discs of 2048²": ("batch", image),
         "16 separate planes of 2048²": ("run", make_inputs(folder, "planes", 2048, 16)),
@@ -203,7 +202,7 @@ def start(folder, warm_up):
         print(f"| {title} | {seconds:.2f} s | {seconds / pandas:.2f}× importing pandas |")
     opening = {}
     for count in (10, 100):
-        images = [shutil.copy(warm_up, folder / f"{count}-{index}.ome.tif") for index in range(count)]
+        images = [another_disc(warm_up, folder / f"{count}-{index}.ome.tif", index) for index in range(count)]
         fq.run(images, out=folder / f"study{count}", report=False, **ROLES)
         times = []
         for _ in range(5):

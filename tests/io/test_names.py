@@ -9,11 +9,12 @@ from pathlib import Path
 import pytest
 
 from napari_flyqma.io.files import unpack
-from napari_flyqma.io.samples import Sample, read_samples
+from napari_flyqma.io.samples import read_samples
 from napari_flyqma.io.tables import read_table
 from napari_flyqma.model.errors import InputError
-from napari_flyqma.study.inputs.plan import Inputs, gather
-from napari_flyqma.study.inputs.samples import choose_rows, companions
+from napari_flyqma.study.inputs.companions import by_order, in_folder
+from napari_flyqma.study.inputs.plan import Inputs, gather, read_experiment
+from napari_flyqma.study.recipe import ImageSettings
 
 
 def touch(folder, *names):
@@ -38,23 +39,24 @@ def test_names_that_look_alike_are_one_disc(tmp_path):
 
 def test_a_mask_is_found_however_its_accents_are_stored(tmp_path):
     image, mask = touch(tmp_path, "é.tif", unicodedata.normalize("NFD", "masks/É_Mask.tif"))
-    assert companions([image], [mask.parent], "mask")[image].samefile(mask)
+    assert in_folder({image: ["é"]}, [mask], "mask")[image].samefile(mask)
 
 
 def test_images_of_one_name_share_no_mask(tmp_path):
     images = touch(tmp_path, "control/1.tif", "mutant/1.tif")
     masks = touch(tmp_path, "control/1_mask.tif", "mutant/1_mask.tif")
-    assert companions(images, masks, "mask") == dict(zip(images, masks, strict=True))
+    assert by_order(dict.fromkeys(images, "1"), masks, "mask") == dict(zip(images, masks, strict=True))
     with pytest.raises(InputError, match="mask of both"):
-        companions(images, [touch(tmp_path, "masks/1.tif")[0].parent], "mask")
+        in_folder(dict.fromkeys(images, "1"), touch(tmp_path, "masks/1.tif"), "mask")
 
 
-def test_a_moved_image_takes_the_row_of_one_file(tmp_path):
-    rows = [Sample(tmp_path / name / "1.tif", condition=name) for name in ("control", "mutant")]
-    images = touch(tmp_path, "1.TIF")
-    assert [row.condition for row in choose_rows(rows[:1], images, Path("a.csv"))] == ["control"]
+def test_a_moved_image_takes_the_row_of_one_file(made, tmp_path):
+    inputs = Inputs([Path(shutil.copy(made / "a.png", tmp_path / "1.PNG"))], samples=tmp_path / "a.csv")
+    inputs.samples.write_text("file,condition\ncontrol/1.png,control\n")
+    assert [image.condition for image in read_experiment(inputs).images] == ["control"]
+    inputs.samples.write_text("file,condition\ncontrol/1.png,control\nmutant/1.png,mutant\n")
     with pytest.raises(InputError, match="several rows"):
-        choose_rows(rows, images, Path("a.csv"))
+        read_experiment(inputs)
 
 
 def test_a_file_listed_by_two_paths(tmp_path):
@@ -65,7 +67,7 @@ def test_a_file_listed_by_two_paths(tmp_path):
 
 def test_a_control_given_by_another_path_is_no_replicate(made, monkeypatch, tmp_path):
     monkeypatch.chdir(made)
-    found = gather(Inputs([made / "a.png", made / "a.npy"], control=Path("a.npy")), tmp_path, None)
+    found = gather(Inputs([made / "a.png", made / "a.npy"], control=Path("a.npy")), tmp_path, ImageSettings())
     assert [source.fields.get("control") for source in found.sources] == [None, True]
 
 
@@ -74,10 +76,10 @@ def test_an_input_that_is_an_export_by_another_name(made, tmp_path):
     if not (tmp_path / "cells.csv").exists():  # Here letter case counts.
         os.link(tmp_path / "Cells.csv", tmp_path / "cells.csv")
     with pytest.raises(InputError, match="never changed"):
-        gather(Inputs([tmp_path / "Cells.csv"]), tmp_path, None)
+        gather(Inputs([tmp_path / "Cells.csv"]), tmp_path, ImageSettings())
 
 
 def test_a_sheet_is_not_written_over(made, tmp_path):
     (tmp_path / "discs.csv").write_text(f"file\n{made / 'a.png'}\n", "utf-8")
     with pytest.raises(InputError, match="never changed"):
-        gather(Inputs(samples=tmp_path / "discs.csv"), tmp_path, None)
+        gather(Inputs(samples=tmp_path / "discs.csv"), tmp_path, ImageSettings())

@@ -69,14 +69,16 @@ def test_marcm_guts_with_masks_conditions_and_a_gate(user, data, tmp_path):
 
 
 def test_open_images_join_a_study_and_undo_turns_to_its_disc(user, image, tmp_path, answer):
-    user.viewer.open([shutil.copy(image, tmp_path / "b.ome.tif"), image], plugin="napari-flyqma")
+    for seed, name in enumerate("bc", 7):
+        write_image(tmp_path / f"{name}.ome.tif", render_disc(DiscSettings(size=288, seed=seed)).stack)
+    user.viewer.open([tmp_path / "b.ome.tif", image], plugin="napari-flyqma")
     user.wait()
     user.analyse(marker="RFP", reporter="GFP")
     state, discs = user.state, user.tab("Discs")
     user.press(discs.add_open)
     assert not discs.add_open.isVisible()
     (tmp_path / "cut.tif").write_bytes(b"II*")
-    answer([tmp_path / "cut.tif", shutil.copy(image, tmp_path / "c.ome.tif")])
+    answer([tmp_path / "cut.tif", tmp_path / "c.ome.tif"])
     user.press(discs.add_files)
     assert "cut.tif" in user.errors.pop()
     assert list(state.states.values()) == ["analysed", "new", "new"]

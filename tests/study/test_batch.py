@@ -20,7 +20,7 @@ ROLES = {"marker": "RFP", "reporter": "GFP", "report": False}
 
 
 def tables(folder):
-    return {path.name: path.read_bytes() for path in folder.glob("*.csv")}
+    return {path.name: path.read_bytes() for path in folder.glob("*.csv") if path.stem != "samples"}
 
 
 def local_cluster(workers):

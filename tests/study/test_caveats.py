@@ -64,7 +64,12 @@ def test_a_doubt_is_in_the_table_and_the_sentence(tmp_path, drawn, options, word
 
 
 def test_one_image_given_twice_is_no_second_replicate(tmp_path):
-    table = run(tmp_path, [draw(tmp_path / "a.tif"), draw(tmp_path / "b.tif")]).comparison
+    study = run(tmp_path, [draw(tmp_path / "a.tif"), draw(tmp_path / "b.tif")])
+    assert study.comparison["discs"].eq(1).all()
+    # As two tables, they are still told.
+    study.cells.to_csv(tmp_path / "a.csv", index=False)
+    study.cells.assign(disc="b").to_csv(tmp_path / "b.csv", index=False)
+    table = run(tmp_path / "tables", [tmp_path / "a.csv", tmp_path / "b.csv"]).comparison
     assert table["caveat"].str.contains("copies").all()
 
 
@@ -83,11 +88,11 @@ def test_a_sheet_with_a_missing_mask_and_columns_of_its_own(tmp_path):
     for name, gain in (("a", 1), ("b", 0.9), ("c", 0.8)):
         draw(tmp_path / f"{name}.tif", gain=gain)
     sheet = tmp_path / "samples.csv"
-    sheet.write_text("file,animal,mask\na.tif,1,\nb.tif,1,\nc.tif,2,lost.tif\n")
+    sheet.write_text("file,slide,mask\na.tif,1,\nb.tif,1,\nc.tif,2,lost.tif\n")
     with pytest.warns(UserWarning, match="lost.tif"):
         study = run(tmp_path, None, samples=sheet)
     assert list(study.cells["disc"].unique()) == ["a", "b"]
-    assert "by 'animal', which is not used" in first_note(tmp_path)
+    assert any("by 'slide', which is not used" in note for note in study.notes)
 
 
 def test_a_replaced_image_is_reported(tmp_path):

@@ -10,7 +10,7 @@ from napari_flyqma.model.errors import InputError
 from napari_flyqma.study.recipe import Recipe
 from napari_flyqma.study.viewing import curation, opened
 from napari_flyqma.study.viewing.opened import open_arrays
-from napari_flyqma.study.viewing.starting import file_inputs, start_study
+from napari_flyqma.study.viewing.starting import start_study
 
 
 @pytest.fixture(autouse=True)
@@ -51,12 +51,6 @@ def test_roles_are_recalled_only_for_the_same_channels(tmp_path):
     assert opened.recall(["C1", "C2", "C3"]) == Recipe()
     next(tmp_path.rglob("*.json")).write_text("{")
     assert opened.recall(["C1", "C2"]) == Recipe()
-
-
-def test_masks_are_told_from_images_by_their_names(tmp_path):
-    paths = [tmp_path / name for name in ("a.ome.tif", "a_mask.ome.tif", "damask.tif")]
-    inputs = file_inputs(paths)
-    assert (inputs.images, inputs.masks) == (paths[::2], paths[1:2])
 
 
 def test_the_review_starts_with_doubt_in_the_region_unless_it_is_blind():

@@ -16,7 +16,7 @@ import tifffile
 from pandas.testing import assert_frame_equal
 
 import napari_flyqma as fq
-from napari_flyqma.study.inputs.sources import find_sources
+from napari_flyqma.study.inputs.plan import Inputs, gather
 from napari_flyqma.study.storage import files
 
 needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="forks, and limits the size of files")
@@ -209,7 +209,9 @@ def test_a_large_file_has_the_digest_that_the_format_states(tmp_path, workers):
     pixels = np.random.default_rng(0).integers(0, 256, (4100, 4100), np.uint8)
     tifffile.imwrite(tmp_path / "large.tif", pixels)
     with fq.Study.create(tmp_path / "study") as study:
-        study.add_sources(find_sources([tmp_path / "large.tif"], study.folder).sources, workers=workers)
+        study.add_found(
+            gather(Inputs([tmp_path / "large.tif"]), study.folder, study.recipe.images), workers=workers
+        )
     content = (tmp_path / "large.tif").read_bytes()
     pieces = b"".join(sha256(piece).digest() for piece in (content[: 2**24], content[2**24 :]))
     assert study.disc().record.files[0].digest == sha256(pieces).hexdigest()[:24]

@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from napari_flyqma.api.simulations import write_disc
+from napari_flyqma.io.samples import SHEET
 from napari_flyqma.model.errors import InputError, enough_memory, first_failure
 from napari_flyqma.model.parallel import count_workers
 from napari_flyqma.model.progress import Progress, silent, within
 from napari_flyqma.simulation.settings import DiscSettings
-from napari_flyqma.study import batch
+from napari_flyqma.study import batch, exports
 from napari_flyqma.study.inputs import plan
 from napari_flyqma.study.inputs.movie_sources import add_movies, find_movies
 from napari_flyqma.study.recipe import Recipe
 from napari_flyqma.study.recipe_file import read_model, read_recipe
 from napari_flyqma.study.storage import folders
-from napari_flyqma.study.storage.records import RunRecord
 from napari_flyqma.study.study import AnyResults, Location, Study
 
 Locations = Location | Iterable[Location] | None
@@ -105,24 +105,22 @@ def run_batch(
         masks=as_paths(masks),
         regions=as_paths(roi),
         furrows=as_paths(furrow),
-        samples=Path(samples) if samples else None,
+        samples=Path(samples) if samples else _edited(earlier, SHEET, "--samples"),
         control=Path(control) if control else None,
         x=x,
         y=y,
         join_channels=join_channels,
     )
     recipe = starting_recipe(recipe, earlier).with_options(**options)
-    found = plan.gather(inputs, folder, recipe.images.axes)
+    found = plan.gather(inputs, folder, recipe.images, within(progress, 0, 0.05))
     recipe = plan.with_imported_roles(recipe, found.sources)
     if not earlier or found.sources or found.failures:
         found = plan.check(found, recipe, segmented=earlier is not None)
     study = earlier or Study.create(folder)
     try:
         study.history.acquire()
-        with study.history.edit("Run", undoable=bool(study.results.discs)) as draft:
-            study.add_sources(found.sources, recipe, workers=count_workers(workers))
-            if inputs.images:
-                draft.put("run", {"last": RunRecord(refused=len(found.failures)) if found.failures else None})
+        with study.history.edit("Run", undoable=bool(study.results.discs)):
+            study.add_found(found, recipe, workers=count_workers(workers), resume=True)
             if fitted:
                 study.use_model(fitted)
         results = finish(study, progress, report=report, workers=workers, scheduler=scheduler)
@@ -171,9 +169,21 @@ def earlier_study(folder: Path) -> Study | None:
     return Study.open(folder) if folders.is_study(folder) else None
 
 
+def _edited(study: Study | None, name: str, option: str) -> Path | None:
+    """Return a file of the study if the user has changed it, and refuse if the study has changed too."""
+    if not (study and exports.is_changed_by_user(study.history, study.results.context.cache, name)):
+        return None
+    if "recipe.toml" in folders.list_outdated(study.folder):
+        raise InputError(
+            f"{study.folder / name} was changed, and so was the study. Give the file with {option} to use "
+            "it, or delete it to keep what the study has."
+        )
+    return study.folder / name
+
+
 def starting_recipe(given: Location | Recipe | None, earlier: Study | None) -> Recipe:
     """Return the recipe that a run's options change: the one given, the study's, or the defaults."""
-    if given is None:
+    if (given := given or _edited(earlier, "recipe.toml", "--recipe")) is None:
         return earlier.recipe if earlier else Recipe()
     return given if isinstance(given, Recipe) else read_recipe(Path(given))
 

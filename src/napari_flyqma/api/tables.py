@@ -11,11 +11,10 @@ import numpy as np
 import pandas as pd
 
 from napari_flyqma import annotation, clones, comparison
-from napari_flyqma.io.cell_tables import add_positions, placed_cells
+from napari_flyqma.io.cell_tables import add_positions, first_rows, tidy_cells
 from napari_flyqma.model.arrays import Array
 from napari_flyqma.model.columns import find_column, numbers
 from napari_flyqma.model.errors import InputError
-from napari_flyqma.model.notes import Note
 from napari_flyqma.model.progress import Progress, silent
 from napari_flyqma.model.schemes import UNLABELLED
 
@@ -64,7 +63,8 @@ def annotate_table(
     **settings: Any,
 ) -> tuple[pd.DataFrame, annotation.Annotation]:
     """Do what `annotate` does, and return the annotator's own result too."""
-    cells, notes = placed_cells(with_positions(table, x, y))
+    placed = with_positions(table, x, y)
+    cells, notes = tidy_cells(placed)
     if isinstance(model, str | PathLike):
         from napari_flyqma.study.recipe_file import read_model
 
@@ -73,7 +73,7 @@ def annotate_table(
     if "genotype_manual" in cells:
         manual = clones.read_genotypes(cells, "genotype_manual")
     result = annotation.annotate(
-        cells,
+        cells.assign(disc=_image_names(cells)) if "image" in cells or "condition" in cells else cells,
         find_columns(cells, marker),
         annotation.AnnotationSettings.parse(({"scheme": model.scheme} if model else {}) | settings),
         fixed=manual if use_manual else None,
@@ -87,14 +87,27 @@ def annotate_table(
     }
     if use_manual or "genotype_given" in cells:
         added["genotype_given"] = (manual != UNLABELLED) & use_manual
-    found = clones.find_clones(cells.assign(**added))
+    found = clones.find_clones(_images_as_frames(cells).assign(**added))
     added |= {name: found[name].to_numpy() for name in ("clone", "border", "border_distance")}
-    added = {name: _in_all_rows(values, cells.index, len(table)) for name, values in added.items()}
+    firsts = first_rows(placed)
+    added = {name: _in_all_rows(values, cells.index, len(table))[firsts] for name, values in added.items()}
     if "genotype" in cells and "genotype_auto" not in cells:
         added["genotype_input"] = table[find_column(table, "genotype")].array
-    return table.copy().assign(**added), replace(
-        result, notes=(*(Note("input", text) for text in notes), *result.notes)
-    )
+    return table.copy().assign(**added), replace(result, notes=(*notes, *result.notes))
+
+
+def _image_names(cells: pd.DataFrame) -> pd.Series:
+    """Name each image apart, since each is annotated alone, as in a study."""
+    names = cells["disc" if "disc" in cells else "condition"].fillna("").astype(str)
+    return names + ", " + cells["image"] if "image" in cells else names
+
+
+def _images_as_frames(cells: pd.DataFrame) -> pd.DataFrame:
+    """Keep the images of one animal from lying over each other."""
+    if "image" not in cells and ("disc" in cells or "condition" not in cells):
+        return cells
+    keys = [key for key in ("condition", "disc", "image", "t") if key in cells]
+    return cells.assign(t=cells.groupby(keys, sort=False, dropna=False).ngroup())
 
 
 def _in_all_rows(values: Array, rows: pd.Index, count: int) -> Array:
@@ -144,18 +157,18 @@ def compare_table(
     **settings: Any,
 ) -> comparison.Comparison:
     """Do what `compare` does, and return all that lies behind the table."""
-    cells, notes = placed_cells(with_positions(cells, x, y))
+    cells, notes = tidy_cells(with_positions(cells, x, y))
     reporters = find_columns(cells, reporter)
     numbers(cells, "genotype")
     # Borders are found afresh, since the genotypes may have been edited after they were written.
     result = comparison.compare(
-        cells.drop(columns="border", errors="ignore"),
+        _images_as_frames(cells).drop(columns="border", errors="ignore"),
         reporters,
         comparison.ComparisonSettings.parse(settings),
         nuclear=nuclear,
         progress=progress,
     )
-    return replace(result, notes=(*notes, *result.notes))
+    return replace(result, notes=(*map(str, notes), *result.notes))
 
 
 def with_positions(table: pd.DataFrame, x: str | None, y: str | None) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """What commands show: progress on standard error, results on standard output."""
 
 import textwrap
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,7 @@ from napari_flyqma.model.progress import Progress
 if TYPE_CHECKING:
     import pandas as pd
 
+    from napari_flyqma.io.experiment import Image
     from napari_flyqma.model.schemes import Scheme
 
 SOME_FAILED = 1
@@ -36,6 +37,17 @@ def progress_bar() -> Iterator[Progress]:
 def show_notes(notes: Iterable[Note | str]) -> None:
     for note in notes:
         typer.echo(textwrap.fill(f"Note: {note}", 100, subsequent_indent="      "))
+
+
+def show_images(images: "Sequence[Image]", most: int) -> None:
+    """Print an experiment's table, or its two ends if it is long."""
+    from napari_flyqma.io.experiment import list_images
+
+    table = list_images(images)
+    shown = table.loc[:, (table != "").any()]
+    typer.echo(shown.to_string(index=False, max_rows=most))
+    counts = f"Images: {len(table):,}. Discs (animals): {table['disc'].nunique():,}."
+    typer.echo(f"{counts} Conditions: {table['condition'].nunique():,}.")
 
 
 def show_comparison(table: "pd.DataFrame", scheme: "Scheme | None") -> None:

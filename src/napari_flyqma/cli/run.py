@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from napari_flyqma.cli.console import exit_on_failures, progress_bar, show_comparison, show_notes
+from napari_flyqma.cli.console import exit_on_failures, progress_bar, show_comparison, show_images, show_notes
 from napari_flyqma.cli.options import ColumnX, ColumnY, ModelFile, Workers, given, with_settings
 from napari_flyqma.study.recipe import option_names, section_fields
 
@@ -30,7 +30,10 @@ def run(
         ),
     ] = None,
     masks: Annotated[
-        list[Path] | None, typer.Option(metavar="PATH", help=f"Nuclei found elsewhere. {_EACH}")
+        list[Path] | None,
+        typer.Option(
+            metavar="PATH", help=f"Nuclei found elsewhere. {_EACH} none leaves aside those among the images."
+        ),
     ] = None,
     roi: Annotated[
         list[Path] | None,
@@ -42,7 +45,9 @@ def run(
     ] = None,
     samples: Annotated[
         Path | None,
-        typer.Option(metavar="SHEET", help="A table of each file's disc, condition, mask and regions."),
+        typer.Option(
+            metavar="SHEET", help="A table of each image's files, disc, condition, mask and regions."
+        ),
     ] = None,
     recipe: Annotated[
         Path | None, typer.Option(metavar="TOML", help="The settings of an earlier run.")
@@ -55,7 +60,7 @@ def run(
         typer.Option(metavar="IMAGE", help="Tissue with no reporter, to measure bleedthrough in."),
     ] = None,
     join_channels: Annotated[
-        bool, typer.Option("--join-channels", help="The files are the channels of one disc.")
+        bool, typer.Option("--join-channels", help="The files are channels, whatever their names.")
     ] = False,
     model: ModelFile = None,
     report: Annotated[bool, typer.Option(help="Write report.html.")] = True,
@@ -96,18 +101,25 @@ def run(
 
 def show_outcome(outcome: "Outcome", folder: Path, report: bool) -> None:
     """Print the result, then the failures; exit with 1 if there are any."""
+    from napari_flyqma.io.images import is_image
     from napari_flyqma.report.findings import condition_findings
     from napari_flyqma.report.wording import count
     from napari_flyqma.study.results.mosaic import MosaicResults
+    from napari_flyqma.study.results.notes import replicate_notes
 
     results = outcome.results
     assert isinstance(results, MosaicResults)
     nuclei = count(len(results.cells), "nucleus", "nuclei")
+    # What was worked out from a folder or from names is shown, so that a mistake is seen.
+    images = [image for image in results.context.images.values() if is_image(image.files[0])]
+    if any(image.files != (image.origin,) for image in images):
+        show_images(images, most=60)
     typer.echo(f"{nuclei} in {count(len(results.replicates), 'disc')}.")
+    show_notes(doubts := replicate_notes(results))
     show_comparison(results.comparison, results.scheme)
     for finding in condition_findings(results):
         typer.echo(finding.sentence)
-    show_notes(results.notes)
+    show_notes(note for note in results.notes if note not in doubts)
     typer.echo(
         f"The tables are in {folder}" + (f"; the report is {folder / 'report.html'}" if report else "")
     )

@@ -5,10 +5,15 @@ import re
 import numpy as np
 import pandas as pd
 
+from napari_flyqma.io.experiment import COLUMNS, find_columns, identify
 from napari_flyqma.io.files import AnyPath, naming
+from napari_flyqma.io.formats.header import micrometres
+from napari_flyqma.io.images import image_name, is_image
 from napari_flyqma.io.tables import read_table
+from napari_flyqma.model.arrays import Booleans, Integers
 from napari_flyqma.model.columns import find_column, numbers
 from napari_flyqma.model.errors import InputError, list_columns
+from napari_flyqma.model.notes import Note
 
 # Columns that the analysis reads, which are respelled in lower case.
 _OURS = ("x", "y", "z", "t", "id", "parent", "disc", "condition", "genotype", "in_region", "excluded", "age")
@@ -20,9 +25,8 @@ _POSITION_WORDS = frozenset(
 _NOT_CENTRES = re.compile(r"intensity|bounding|bbox|weighted|local|ellipse")
 # Other programs' names, the surest first.
 _ALIASES = {
-    "z": ("slice", "plane", "layer"),
+    "z": COLUMNS["z"],
     "t": ("frame", "timepoint", "time point", "time index", "time", "position t"),
-    "disc": ("image", "image name", "imagenumber"),
     "id": ("spot id", "cell id", "object id"),
 }
 
@@ -41,7 +45,7 @@ def read_cells(path: AnyPath, x: str | None = None, y: str | None = None) -> pd.
     -------
     DataFrame
         The file's rows and columns, with `x` and `y` in the file's own units and, where they are
-        recognised, `z`, `t`, `disc` and `id`.
+        recognised, `z`, `t`, `disc`, `condition` and `id`.
 
     Examples
     --------
@@ -79,31 +83,122 @@ def add_positions(table: pd.DataFrame, x: str | None = None, y: str | None = Non
     added |= {
         axis: numbers(table, sources[axis]) for axis in "xy" if table[sources[axis]].dtype.kind not in "iuf"
     }
-    if "disc" in sources:
-        discs = table[sources["disc"]]
+    discs = table[sources["disc"]] if "disc" in sources else _names(table, "disc")
+    if (discs := _images(table) if discs is None else discs) is not None:
         if discs.isna().any():
             row = int(discs.isna().argmax()) + 1
             raise InputError(
                 f"Column '{discs.name}' names no disc in row {row}. Fill in every row, or remove it."
             )
         added["disc"] = discs.astype(str).str.replace("\u00a0", " ", regex=False)
+    if "condition" not in sources and (conditions := _conditions(table, discs)) is not None:
+        added["condition"] = conditions.astype(str).where(conditions.notna())
     respelled = {name: ours for ours, name in sources.items() if str(name).casefold() == ours}
     displaced = {ours: f"{ours}_input" for ours, name in sources.items() if ours in table and name != ours}
     # The copy joins a wide table's columns into blocks, without which pandas warns at each new one.
     return table.rename(columns=respelled | displaced).copy().assign(**added)
 
 
-def placed_cells(table: pd.DataFrame) -> tuple[pd.DataFrame, tuple[str, ...]]:
-    """Return the rows that have a position, indexed by their row numbers, and a note on the others.
+def tidy_cells(table: pd.DataFrame) -> tuple[pd.DataFrame, list[Note]]:
+    """Return the rows that are cells, each once and indexed by its row number, and notes on the others.
 
-    If most have none, all stay, for whatever reads the positions to refuse.
+    Each animal has a `disc` of its own. `image` is there only if some animal has several.
     """
-    cells = table.reset_index(drop=True)
+    cells, notes = table.reset_index(drop=True), []
     placed = np.all([np.isfinite(numbers(cells, axis)) for axis in "tzyx" if axis in cells], axis=0)
-    lacking = np.count_nonzero(~placed)
-    if not 0 < lacking < len(cells) / 2:
-        return cells, ()
-    return cells[placed], (f"Cells left out for want of a position: {lacking:,}.",)
+    # If most have no position, all stay, for whatever reads the positions to refuse.
+    unplaced = ~placed & (np.count_nonzero(~placed) < len(cells) / 2)
+    others = _other_objects(cells)
+    repeats = (first_rows(cells) != cells.index) & placed & ~others
+    for code, rows, text in (
+        ("no-position", unplaced, "Cells left out for want of a position: {:,}."),
+        ("not-cells", others, "Objects left out because they are not cells, and lack their levels: {:,}."),
+        ("repeated-rows", repeats, "Rows that repeat an earlier one, and are not counted again: {:,}."),
+    ):
+        if rows.any():
+            notes.append(Note(code, text.format(np.count_nonzero(rows))))
+    cells = cells[~(unplaced | others | repeats)]
+    if given := [key for key in ("disc", "condition") if key in cells]:
+        names = cells.reindex(columns=["disc", "condition"])
+        names = names.astype(str).where(names.notna())
+        known = identify(names["disc"].tolist(), names["condition"].tolist()).set_axis(cells.index)
+        cells = cells.assign(**known[given])
+    animals = cells.groupby(given, dropna=False, sort=False).ngroup() if given else np.zeros(len(cells))
+    images, cells = _images(cells), cells.drop(columns="image", errors="ignore")
+    if images is not None and images.notna().all() and (images.groupby(animals).nunique() > 1).any():
+        cells = cells.assign(image=images.astype(str))
+    # An age that is the same throughout each disc is the animal's, and no cell's.
+    if "age" in cells and (cells["age"].groupby(animals).nunique() == 1).all():
+        cells = cells.rename(columns={"age": "age_input"})
+    return cells, notes
+
+
+def first_rows(table: pd.DataFrame) -> Integers:
+    """Return for each row the number of the first that says the same, whatever their serial numbers."""
+    rows = np.arange(len(table))
+    alike = table.duplicated(["x", "y"], keep=False).to_numpy()
+    if alike.any():
+        serial = [name for name, values in table.items() if values.dtype.kind != "f" and values.is_unique]
+        said = table[alike].drop(columns=[name for name in serial if name not in ("t", "z", "disc")])
+        hashes = pd.util.hash_pandas_object(said.astype(str), index=False).to_numpy()
+        rows[alike] = pd.Series(rows[alike]).groupby(hashes).transform("first")
+    return rows
+
+
+def length_unit(table: pd.DataFrame) -> float | None:
+    """Return the micrometres in a unit of `x`, if the column that it was copied from names a length."""
+    for name in table.columns.drop("x"):
+        words = _words(name)
+        if "x" in words and np.array_equal(pd.to_numeric(table[name], errors="coerce"), table["x"]):
+            return next(filter(None, (micrometres(1, word) for word in words if word in _UNITS)), None)
+    return None
+
+
+def _names(table: pd.DataFrame, kind: str) -> pd.Series | None:
+    """Return the first column of a kind in `COLUMNS` that holds names: no measure, and no cell's number."""
+    for name in find_columns(table.columns, kind):
+        values = table[name].dropna()
+        is_measure = values.dtype.kind == "b" or (values.dtype.kind == "f" and (values % 1 != 0).any())
+        if len(values) and not is_measure and not (kind == "disc" and values.is_unique):
+            return table[name]
+    return None
+
+
+def _images(table: pd.DataFrame) -> pd.Series | None:
+    """Return the image of each row. In Fiji's `Label` it comes before a colon and the ROI's name."""
+    for kind in ("image", "file"):
+        if (names := _names(table, kind)) is not None:
+            return names
+    for name in table.columns:
+        if str(name).casefold() == "label" and table[name].dtype.kind == "O" and table[name].notna().all():
+            labels = table[name].astype(str)
+            titles = labels.str.replace(r"(?s):.*", "", regex=True)
+            files = {title: image_name(title) for title in titles.unique() if is_image(title)}
+            if labels.str.contains(r":.*\d").all() or titles.isin(list(files)).all():
+                return titles.map(lambda title, files=files: files.get(title, title))
+    return None
+
+
+def _conditions(table: pd.DataFrame, discs: pd.Series | None) -> pd.Series | None:
+    """Return the column of conditions. A `group` that changes from row to row of a disc is one of cells."""
+    names = _names(table, "condition")
+    if names is None or "group" not in str(names.name).casefold():
+        return names
+    pairs = pd.DataFrame({"group": names.to_numpy(), "disc": 0 if discs is None else discs.to_numpy()})
+    pair = pairs.groupby(["group", "disc"], dropna=False).ngroup()
+    in_blocks = np.count_nonzero(np.diff(pair)) == pair.max()
+    return names if in_blocks or pair.nunique() == pairs["disc"].nunique() else None
+
+
+def _other_objects(table: pd.DataFrame) -> Booleans:
+    """Find QuPath's spots and annotations among its cells: they lack a measure that the cells have."""
+    kinds = [name for name in table.columns if _words(name) == ["object", "type"]]
+    is_cell = table[kinds[0]].astype(str).str.casefold().eq("cell").to_numpy() if kinds else np.zeros(0, bool)
+    if not is_cell.any():
+        return np.zeros(len(table), bool)
+    measured = table.select_dtypes("number").notna()
+    others: Booleans = ~is_cell & ~measured.loc[:, measured[is_cell].mean() > 0.5].all(axis=1).to_numpy()
+    return others
 
 
 def _can_be(ours: str, column: pd.Series) -> bool:

@@ -66,6 +66,9 @@ def find_layout(text: str, known: Collection[str] = (), separators: str = _SEPAR
     body = rows[header + 1 :]
     extra = 0 if known else _count_extra_headers(body)
     names = rows[header].fields
+    # A row of units under the names has fewer different words than they have.
+    if extra == 1 and len(set(names)) < len(set(body[0].fields)) and len(names) == len(body[0].fields):
+        names = _under_objects(names, body[0].fields)
     width = max(len(row.fields) for row in rows[header:])
     return Layout(separator, names, rows[header + extra].last_line, width)
 
@@ -143,6 +146,15 @@ def _count_extra_headers(body: list[_Row]) -> int:
             worded = all(any(_is_text(fields[c]) for c in numeric if c < len(fields)) for fields in above)
             return count if worded and len(numeric) > 1 else 0
     return 0
+
+
+def _under_objects(objects: list[str], measures: list[str]) -> list[str]:
+    """Name the columns under CellProfiler's row of objects. Of a repeated name, the nuclei's stays bare."""
+    counts = Counter(measures)
+    return [
+        measure if counts[measure] == 1 or kind.casefold() == "nuclei" else f"{kind}_{measure}"
+        for kind, measure in zip(objects, measures, strict=True)
+    ]
 
 
 def _is_text(field: str) -> bool:

@@ -156,7 +156,9 @@ def list_series(path: AnyPath, axes: str | None = None) -> list[Series]:
     ]
 
 
-def read_image(path: AnyPath | Sequence[AnyPath], series: int = 0, axes: str | None = None) -> Stack:
+def read_image(
+    path: AnyPath | Sequence[AnyPath], series: int = 0, axes: str | None = None, *, planes: int = 1
+) -> Stack:
     """Open one series of an image file, reading no pixels yet.
 
     Parameters
@@ -167,6 +169,8 @@ def read_image(path: AnyPath | Sequence[AnyPath], series: int = 0, axes: str | N
         Which image of the file, from 0.
     axes : str, optional
         Overrides the file's axes: a letter for each stored axis longer than 1, such as `ZCYX`.
+    planes : int
+        With a file a plane, how many each channel has. The list then runs through one channel after another.
 
     Returns
     -------
@@ -186,6 +190,9 @@ def read_image(path: AnyPath | Sequence[AnyPath], series: int = 0, axes: str | N
     ((1, 2, 1, 40, 60), ['DAPI', 'GFP'], (40, 60))
     """
     if not isinstance(path, str | os.PathLike):
+        if planes > 1:
+            stacks = [_join_planes(path[n : n + planes], series, axes) for n in range(0, len(path), planes)]
+            return _join_channels(path[::planes], stacks)
         path = _once_a_set(path, series, axes)
         return _join_channels(path, [read_image(one, series, axes) for one in path])
     chosen = choose_series(path, series, axes)
@@ -310,6 +317,16 @@ def _once_a_set(paths: Sequence[AnyPath], series: int, axes: str | None) -> Sequ
         planes = choose_series(path, series, axes).planes
         firsts.setdefault(planes.header.home or number if planes else number, path)
     return list(firsts.values())
+
+
+def _join_planes(paths: Sequence[AnyPath], series: int, axes: str | None) -> Stack:
+    import dask.array as da
+
+    stacks = [read_image(path, series, axes) for path in paths]
+    for path, stack in zip(paths, stacks, strict=True):
+        if stack.data.shape != stacks[0].data.shape:
+            raise InputError(f"{path} and {paths[0]} differ in size: they are not planes of one stack.")
+    return replace(stacks[0], data=da.concatenate([stack.data for stack in stacks], axis=2))
 
 
 def _join_channels(paths: Sequence[AnyPath], stacks: list[Stack]) -> Stack:

@@ -1,7 +1,7 @@
 """The base of every step's settings, from which forms, options and `recipe.toml` derive."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self, get_origin
+from typing import Any, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
@@ -34,16 +34,24 @@ class Settings(Frozen):
     @model_validator(mode="before")
     @classmethod
     def _any_letter_case(cls, values: Any) -> Any:
-        """People type names of settings, and choices among words, in any letter case."""
+        """People type names and words in any letter case, and `auto` for a setting's default."""
         if not isinstance(values, Mapping):
             return values
         tidied = {str(name).strip().casefold().replace("-", "_"): value for name, value in values.items()}
         if len(tidied) < len(values):
             raise ValueError("a setting is given twice, in different letter case")
         for name, field in cls.model_fields.items():
+            if is_auto(tidied.get(name)) and "auto" not in get_args(field.annotation):
+                del tidied[name]
             if get_origin(field.annotation) is Literal and isinstance(tidied.get(name), str):
                 tidied[name] = tidied[name].strip().casefold()
         return tidied
+
+
+def is_auto(value: object) -> bool:
+    """Tell whether a value, alone or as a list of one, gives a setting back to the program."""
+    words = value if isinstance(value, list | tuple) else [value]
+    return len(words) == 1 and isinstance(words[0], str) and words[0].strip().casefold() == "auto"
 
 
 def _explain(problem: Mapping[str, Any]) -> str:

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from napari_flyqma.io.export import write_table
 from napari_flyqma.io.files import replacing
+from napari_flyqma.io.images import is_image
+from napari_flyqma.io.samples import SHEET, write_samples
 from napari_flyqma.model.errors import StudyError
 from napari_flyqma.model.parallel import thread_map
 from napari_flyqma.study.recipe_file import write_recipe
@@ -20,11 +22,21 @@ from napari_flyqma.study.storage.store import EXPORTED, digest
 
 
 def export_tables(history: History, results: Results) -> None:
-    writers = {
+    writers: dict[str, Callable[[Path], object]] = {
         f"{name}.csv": partial(write_table, table=table, workers=results.context.workers)
         for name, table in results.tables.items()
     }
-    export(history, results, {**writers, "recipe.toml": partial(write_recipe, recipe=results.recipe)})
+    context = results.context
+    writers["recipe.toml"] = partial(write_recipe, recipe=results.recipe)
+    # Tables and other programs' work speak for themselves, and a sheet of the user's own is an input.
+    sheet, images = history.store.path.parent / SHEET, list(context.images.values())
+    is_input = any(image.origin == sheet for image in images) and is_changed_by_user(
+        history, context.cache, SHEET
+    )
+    is_ours = not sheet.exists() or (SHEET in history.store.section(EXPORTED) and not is_input)
+    if is_ours and not context.has_movies and all(is_image(image.files[0]) for image in images):
+        writers[SHEET] = partial(write_samples, images=images)
+    export(history, results, writers)
 
 
 def export(history: History, results: Results, writers: Mapping[str, Callable[[Path], object]]) -> None:

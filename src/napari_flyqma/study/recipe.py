@@ -14,7 +14,7 @@ from napari_flyqma.measurement.settings import MeasurementSettings
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.roles import Roles
 from napari_flyqma.model.schemes import Scheme, make_scheme
-from napari_flyqma.model.settings import Settings
+from napari_flyqma.model.settings import Settings, is_auto
 from napari_flyqma.segmentation.settings import SegmentationSettings
 from napari_flyqma.tracking.settings import TrackingSettings
 
@@ -26,6 +26,12 @@ class ImageSettings(Settings):
         None,
         title="Axes",
         description="The order of the file's axes, such as ZCYX, where the file calls them wrongly.",
+    )
+    pixel_size: float | None = Field(
+        None,
+        gt=0,
+        title="Pixel size",
+        description="Micrometres a pixel, to lay regions in pixels over a table of cells in micrometres.",
     )
 
 
@@ -47,9 +53,12 @@ class Recipe(Settings):
     def with_options(self, **options: Any) -> Self:
         """Return a copy with some settings changed, each by its name in `option_names`.
 
-        `bleedthrough` takes a method or a coefficient. An option that is None changes nothing.
+        `bleedthrough` takes a method or a coefficient. An option that is None changes nothing, and
+        `auto` gives a setting back to the program.
         """
         options = {name: value for name, value in options.items() if value is not None}
+        if is_auto(options.get("coefficient")):
+            options = {"bleedthrough_method": "auto"} | options
         if "bleedthrough" in options:
             options = _bleedthrough(options.pop("bleedthrough")) | options
         elif options.get("coefficient") not in (None, (), []):

@@ -21,9 +21,9 @@ from napari_flyqma.study import exports
 from napari_flyqma.study.discs.context import Context
 from napari_flyqma.study.discs.disc import Cell, Disc
 from napari_flyqma.study.discs.image_disc import ImageDisc
-from napari_flyqma.study.edits import disc_edits, genotype_edits, link_edits, nucleus_edits
-from napari_flyqma.study.inputs.plan import with_imported_roles
-from napari_flyqma.study.inputs.sources import Source, find_sources, joined_source
+from napari_flyqma.study.edits import disc_edits, genotype_edits, input_edits, link_edits, nucleus_edits
+from napari_flyqma.study.inputs.plan import Inputs, gather, with_imported_roles
+from napari_flyqma.study.inputs.sources import Found
 from napari_flyqma.study.recipe import Recipe
 from napari_flyqma.study.results.base import Results
 from napari_flyqma.study.results.mosaic import MosaicResults
@@ -563,7 +563,7 @@ class Study:
     # Discs and the recipe
 
     def add(self, paths: Location | Iterable[Location]) -> list[str]:
-        """Add images, tables of cells or other tools' saved work.
+        """Add images, folders of them, tables of cells or other tools' saved work.
 
         Parameters
         ----------
@@ -574,12 +574,8 @@ class Study:
         list of str
             The names of their discs.
         """
-        found = find_sources(
-            [paths] if isinstance(paths, str | PathLike) else paths, self.folder, self.recipe.images.axes
-        )
-        if found.failures:
-            raise InputError("\n".join(found.failures))
-        return self.add_sources(found.sources, with_imported_roles(self.recipe, found.sources))
+        given = [paths] if isinstance(paths, str | PathLike) else paths
+        return self._add(Inputs([Path(path) for path in given]))
 
     def add_channels(self, paths: Sequence[Location]) -> str:
         """Add one image that is saved as a file a channel.
@@ -587,27 +583,27 @@ class Study:
         Parameters
         ----------
         paths : list of paths
-            In the order of the channels.
+            In the order of the channels, unless their names number them.
 
         Returns
         -------
         str
             Its disc's name.
         """
-        return self.add_sources([joined_source([Path(path) for path in paths], self.recipe.images.axes)])[0]
+        return self._add(Inputs([Path(path) for path in paths], join_channels=True))[0]
 
-    def add_sources(
-        self, sources: Sequence[Source], recipe: Recipe | None = None, *, workers: int = 1
+    def add_found(
+        self, found: Found, recipe: Recipe | None = None, *, workers: int = 1, resume: bool = False
     ) -> list[str]:
         """Add discs, or update those that are there, and set the recipe, as one edit.
 
         The first discs of a study are where its history starts, and cannot be undone.
         """
-        self._files.read_ahead((path for source in sources for path in source.paths), workers)
-        records = [source.record(self._files) for source in sources]
+        self._files.read_ahead((path for source in found.sources for path in source.paths), workers)
+        records = [source.record(self._files) for source in found.sources]
         with self.history.edit("Add discs", undoable=bool(self.results.discs)) as draft:
-            self.set_recipe(recipe or self.recipe)
-            return disc_edits.add_discs(draft, self.snapshot, sources, records)
+            self.set_recipe(recipe or with_imported_roles(self.recipe, found.sources))
+            return input_edits.add_discs(draft, lambda: self.results.context, found, records, resume=resume)
 
     def update_disc(self, disc: str, **changes: Any) -> None:
         """Change what is known of an image.
@@ -630,7 +626,7 @@ class Study:
         disc : str
         """
         with self._editing("Remove a disc", disc) as (draft, target):
-            draft.put("discs", {target.id: None})
+            disc_edits.remove(draft, target)
 
     def relink(self, path: Location | Sequence[Location], *, disc: str | None = None) -> None:
         """Point a disc to its image. Other missing files that lie beside it are found too.
@@ -677,6 +673,12 @@ class Study:
             disc_edits.set_recipe(
                 draft, self.results.context, (recipe or self.recipe).with_options(**options)
             )
+
+    def _add(self, inputs: Inputs) -> list[str]:
+        found = gather(inputs, self.folder, self.recipe.images)
+        if found.failures:
+            raise InputError("\n".join(found.failures))
+        return self.add_found(found)
 
     def _as(self, kind: type[Kind]) -> Kind:
         """Return the current results, with the discs taken as mosaics or as movies whichever they are."""

@@ -15,7 +15,7 @@ from napari_flyqma.plugin.worker import Job
 from napari_flyqma.report.wording import describe_interval
 from napari_flyqma.study import pipeline
 from napari_flyqma.study.discs.image_disc import ImageDisc
-from napari_flyqma.study.inputs.sources import find_sources
+from napari_flyqma.study.inputs.plan import Inputs, gather
 from napari_flyqma.study.study import Study
 from napari_flyqma.study.viewing.previews import background_pixels
 
@@ -91,8 +91,8 @@ class CorrectPanel(Panel):
         if path := dialogs.ask_file(self, "Choose a single-stain control"):
 
             def add(study: Study, _: Job) -> list[str]:
-                found = find_sources([path], study.folder, study.recipe.images.axes)
-                study.add_sources([source.with_fields(control=True) for source in found.sources[:1]])
+                found = gather(Inputs(control=path), study.folder, study.recipe.images)
+                study.add_found(found)
                 for disc in study.results.discs.values():
                     if disc.record.control:
                         study.results.compute(pipeline.background, disc)

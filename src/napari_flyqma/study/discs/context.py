@@ -2,16 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from napari_flyqma.annotation import AnnotationModel
+from napari_flyqma.io.experiment import Image
+from napari_flyqma.io.images import name_channels
+from napari_flyqma.model.notes import Note
 from napari_flyqma.model.progress import Progress
 from napari_flyqma.model.roles import Roles
 from napari_flyqma.study.discs.channels import shared_roles
 from napari_flyqma.study.once import once
 from napari_flyqma.study.recipe import Recipe
 from napari_flyqma.study.storage.cache import Cache
-from napari_flyqma.study.storage.files import Files
-from napari_flyqma.study.storage.records import MOVIES, DiscRecord, RunRecord, parsed
+from napari_flyqma.study.storage.files import FileRecord, Files
+from napari_flyqma.study.storage.records import MOVIES, DiscRecord, Order, Origin, RunNotes, RunRecord, parsed
 from napari_flyqma.study.storage.store import State, Store
 
 
@@ -39,10 +43,48 @@ class Context:
 
     @once
     def records(self) -> dict[str, DiscRecord]:
-        """The discs by id, in the order in which they were added."""
+        """The discs by id, in the order of the inputs."""
         section = self.state.section("discs")
         ids = sorted(section, key=lambda key: tuple(map(int, key.split("-"))))
-        return {key: parsed(DiscRecord, section[key]) for key in ids}
+        order = parsed(Order, self.state.section("run").get("order", "{}")).ids
+        return {key: parsed(DiscRecord, section[key]) for key in (*order, *ids) if key in section}
+
+    @once
+    def origins(self) -> dict[str, Origin]:
+        return {key: parsed(Origin, text) for key, text in self.state.section("origins").items()}
+
+    @once
+    def images(self) -> dict[str, Image]:
+        """The experiment as it stands, by the discs' ids. A table's file is the one that it came from."""
+
+        def place(file: FileRecord | None) -> Path | None:
+            return self.files.place(file) if file else None
+
+        images = {}
+        for key, record in self.records.items():
+            origin = self.origins.get(key) or Origin(given=record.name, name=record.name)
+            count = len(record.files) // record.planes
+            names = record.channels if count == len(record.channels) else name_channels((), count)
+            images[key] = Image(
+                tuple(map(self.files.place, record.files)) or (place(origin.path) or Path(key),),
+                record.planes,
+                tuple(names) if count > 1 else (),
+                record.series,
+                record.name,
+                record.part_of,
+                record.condition,
+                place(record.mask),
+                place(origin.regions),
+                place(origin.furrow),
+                record.control,
+                place(origin.path),
+            )
+        return images
+
+    @property
+    def input_notes(self) -> list[Note]:
+        """How the last inputs were read."""
+        return [Note(*note) for note in parsed(RunNotes, self.state.section("run").get("notes", "{}")).notes]
 
     @once
     def roles(self) -> Roles:

@@ -41,7 +41,7 @@ class ImageDisc(Disc):
         paths = [self.context.files.find(file) for file in record.files]
         stack = self.context.cache.get(
             Slot[Stack](f"{self.id}/stack", digest(paths, self._content)),
-            lambda: read_image(paths, record.series, record.axes),
+            lambda: read_image(paths, record.series, record.axes, planes=record.planes),
         )
         try:
             channels = self.channels

@@ -83,7 +83,7 @@ class TableDisc(Disc):
         return [f"{t}/{label}" for t, label in zip(cells["t"], cells["label"], strict=True)]
 
     def locate(self, anchors: Sequence[str]) -> list[Cell]:
-        return [(int(t), int(label)) for t, label in (anchor.split("/") for anchor in anchors)]
+        return [(int(t), int(label)) for t, label, *_ in (anchor.split("/") for anchor in anchors)]
 
     @property
     def _table(self) -> pd.DataFrame:

@@ -7,15 +7,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from napari_flyqma.io.experiment import Image
 from napari_flyqma.io.files import naming
-from napari_flyqma.io.images import Series, list_series, read_image
+from napari_flyqma.io.images import Series, image_name, list_series, read_image
 from napari_flyqma.io.tracks.detections import has_detections, read_detections
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.roles import Roles
 from napari_flyqma.model.stack import Stack
 from napari_flyqma.study.discs.channels import match_channels, require_nuclear, shared_roles, spell_channels
-from napari_flyqma.study.inputs import samples
-from napari_flyqma.study.inputs.sources import Source, expand_folders, image_source, table_sources
+from napari_flyqma.study.inputs import companions
+from napari_flyqma.study.inputs.folder import is_plain_folder, list_files, walk
+from napari_flyqma.study.inputs.sources import Found, Source, image_source, table_source
 from napari_flyqma.study.recipe import Recipe
 from napari_flyqma.study.storage.cache import table_bytes
 from napari_flyqma.study.storage.records import MOVIES, MovieRecord
@@ -50,9 +52,9 @@ def find_movies(
     files = [
         file
         for path in dict.fromkeys(paths)
-        for file in ([path] if has_detections(path) else expand_folders([path]))
+        for file in ([path] if has_detections(path) else list_files([path]))
     ]
-    paired = samples.companions([file for file in files if not has_detections(file)], masks, "mask")
+    paired = _masks([file for file in files if not has_detections(file)], masks)
     are_masks = {mask.resolve() for mask in paired.values()} - {file.resolve() for file in paired}
     if masks and not paired:
         raise InputError("Masks go with image movies, and none of the inputs has one.")
@@ -81,8 +83,10 @@ def find_movies(
 
 def add_movies(study: Study, movies: Sequence[MovieSource], recipe: Recipe) -> list[str]:
     """Add movies, or update those that are there, and set the recipe, as one edit; return their names."""
+    sources = [movie.source for movie in movies]
+    tables = [source.image.origin for source in sources if source.image.origin]
     with study.history.edit("Track", undoable=bool(study.results.discs)) as draft:
-        names = study.add_sources([movie.source for movie in movies], recipe)
+        names = study.add_found(Found(sources, origins=tables), recipe)
         for name, movie in zip(names, movies, strict=True):
             if movie.detections:
                 draft.blobs[digest(movie.detections)] = movie.detections
@@ -109,12 +113,22 @@ def looks_like_labels(stack: Stack) -> bool:
     return bool((planes[..., 1:] == planes[..., :-1])[inside].sum() > _FLAT * inside.sum())
 
 
+def _masks(images: Sequence[Path], given: Sequence[Path]) -> dict[Path, Path]:
+    if len(given) == 1 and is_plain_folder(given[0]):
+        return companions.in_folder({image: [image_name(image)] for image in images}, walk(given[0]), "mask")
+    places = {mask.resolve() for mask in given}
+    images = [image for image in images if image.resolve() not in places] or images
+    return (
+        companions.by_order({image: [image_name(image)] for image in images}, given, "mask") if given else {}
+    )
+
+
 def _table_movies(table: pd.DataFrame, path: Path, recipe: Recipe) -> list[MovieSource]:
     if not len(table):
         raise InputError(f"{path} has no detections.")
     table = table.reset_index(drop=True).rename(columns=str)
     file, movies = digest(table_bytes(table)), []
-    for _, part in table.groupby("disc", sort=False) if "disc" in table else [("", table)]:
+    for name, part in table.groupby("disc", sort=False) if "disc" in table else [("", table)]:
         with naming(path):
             read_movie(part, (), recipe.tracking.state)
             if "id" in part:
@@ -123,7 +137,9 @@ def _table_movies(table: pd.DataFrame, path: Path, recipe: Recipe) -> list[Movie
         unused = [
             name for name in part if name.startswith(("genotype", "condition")) or part[name].isna().all()
         ]
-        (source,) = table_sources(part.drop(columns=unused), path)
+        with naming(path):
+            source = table_source(part.drop(columns=unused), str(name) or image_name(path))
+        source = replace(source, image=Image((path,), origin=path))
         blob = table_bytes(pd.concat([part, part.index.to_series(name=file)], axis=1))
         movies.append(MovieSource(source, MovieRecord(detections=digest(blob), file=file), blob))
     return movies

@@ -1,25 +1,29 @@
 """What the files that a user gives hold: each image series, table's disc or imported disc is one source."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from napari_flyqma.io.cell_tables import placed_cells, read_cells
-from napari_flyqma.io.files import existing, in_order, naming
-from napari_flyqma.io.images import image_name, is_image, list_series, read_image
+from napari_flyqma.io.cell_tables import length_unit, read_cells, tidy_cells
+from napari_flyqma.io.experiment import Image
+from napari_flyqma.io.files import existing, naming
+from napari_flyqma.io.images import IMAGE_SUFFIXES, image_name, name_channels, read_image
+from napari_flyqma.io.regions import read_furrow, read_regions
 from napari_flyqma.io.saved_work import SavedDisc, is_saved_work, read_saved_work
 from napari_flyqma.io.tables import TABLE_SUFFIXES
 from napari_flyqma.model import columns
 from napari_flyqma.model.arrays import Integers
 from napari_flyqma.model.errors import InputError
+from napari_flyqma.model.notes import Note
 from napari_flyqma.model.regions import Selection
 from napari_flyqma.model.roles import Roles
 from napari_flyqma.model.stack import Stack
 from napari_flyqma.study.discs.table_disc import as_measured
+from napari_flyqma.study.recipe import ImageSettings
 from napari_flyqma.study.storage.files import Files
 from napari_flyqma.study.storage.records import DiscRecord
 from napari_flyqma.study.storage.store import digest
@@ -43,7 +47,7 @@ class Source:
     genotypes: pd.DataFrame | None = None
     selection: Selection | None = None
     roles: Roles | None = None
-    home: Path | None = None
+    image: Image = field(default_factory=lambda: Image(()))
 
     @property
     def name(self) -> str:
@@ -64,71 +68,87 @@ class Source:
 
 @dataclass
 class Found:
-    """The sources in some files, and a message for each file or series that cannot be read."""
+    """The sources in some inputs, and a message for each file or series that cannot be read.
+
+    `origins` are the paths that were given: what they gave before and no longer give leaves the study.
+    With `by_sheet` an empty cell takes back what an earlier run said, and so does `no_masks` for masks.
+    """
 
     sources: list[Source] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    origins: list[Path] = field(default_factory=list)
+    by_sheet: bool = False
+    no_masks: bool = False
 
 
-def find_sources(
-    paths: Iterable[str | PathLike[str]],
-    folder: Path,
-    axes: str | None = None,
-    x: str | None = None,
-    y: str | None = None,
-) -> Found:
-    """Read images' headers, and tables and saved work whole. Archives unpack into the study's `folder`."""
-    found = Found()
-    for path in map(Path, paths):
-        try:
-            # An archive can be nothing else, and reading it says what is wrong with it.
-            if is_saved_work(existing(path, folder_allowed=True)) or path.suffix.lower() == ".zip":
-                unpacked = folder / "imported" / digest(str(path.resolve()), path.stat().st_mtime_ns)[:8]
-                found.sources += map(_imported, read_saved_work(path, unpacked))
-            elif path.suffix.lower() in TABLE_SUFFIXES:
-                found.sources += table_sources(read_cells(path, x, y), path)
-            else:
-                for series in list_series(path, axes):
-                    if series.stack and series.planes:
-                        source = image_source((path,), series.stack, series.index, axes)
-                        found.sources.append(replace(source, home=series.planes.header.home))
-                    else:
-                        found.failures.append(str(series.refusal))
-        except InputError as error:
-            found.failures.append(str(error))
-    return Found(without_repeats(found.sources), found.failures)
+def open_image(
+    image: Image, folder: Path, settings: ImageSettings, x: str | None = None, y: str | None = None
+) -> list[Source]:
+    """Open an image lazily, or read a table or saved work. Archives unpack into the study's `folder`."""
+    path = image.files[0]
+    if image.header:
+        stack = image.header.stack if len(image.files) == 1 else None
+        stack = stack or read_image(image.files, image.series or 0, settings.axes, planes=image.planes)
+        named = len(image.channels) == len(stack.channels)
+        channels = name_channels(image.channels, len(stack.channels)) if named else stack.channels
+        stack = replace(stack, name=image.name or stack.name, channels=channels)
+        sources = [image_source(image.files, stack, image.series or 0, settings.axes, image.planes)]
+    # An archive can be nothing else, and reading it says what is wrong with it.
+    elif is_saved_work(existing(path, folder_allowed=True)) or path.suffix.lower() == ".zip":
+        unpacked = folder / "imported" / digest(str(path.resolve()), path.stat().st_mtime_ns)[:8]
+        sources = list(map(_imported, read_saved_work(path, unpacked)))
+    elif path.suffix.lower() in TABLE_SUFFIXES:
+        sources = table_sources(read_cells(path, x, y), path)
+    else:
+        raise InputError(f"{path} is no table, and no image of a known kind ({', '.join(IMAGE_SUFFIXES)}).")
+    return [_described(source, image, settings) for source in sources]
 
 
-def without_repeats(sources: Iterable[Source]) -> list[Source]:
-    """Keep each image once. Each file of an OME set opens all its images, which are no more replicates."""
-    firsts: dict[object, Source] = {}
-    for source in sources:
-        firsts.setdefault((source.home, source.fields["series"]) if source.home else source, source)
-    return list(firsts.values())
+def _described(source: Source, image: Image, settings: ImageSettings) -> Source:
+    """Give a source what the experiment says of it."""
+    stated = {"part_of": image.disc, "condition": image.condition, "control": image.control}
+    source = source.with_fields(**{name: value for name, value in stated.items() if value})
+    if image.regions or image.furrow:
+        selection = Selection(
+            regions=read_regions(image.regions, source.stack) if image.regions else (),
+            furrow=read_furrow(image.furrow) if image.furrow else None,
+        )
+        drawn = [
+            file
+            for file in (image.regions, image.furrow)
+            if file and file.suffix.lower() not in TABLE_SUFFIXES
+        ]
+        if drawn and source.table is not None and (unit := length_unit(source.table)):
+            if not settings.pixel_size:
+                raise InputError(
+                    f"{image.files[0]} has positions in units of length, and {drawn[0]} is in pixels. "
+                    "Give the image's micrometres a pixel, as in --pixel-size 0.5."
+                )
+            selection = _scaled(selection, settings.pixel_size / unit)
+        source = replace(source, selection=selection)
+    return replace(source, mask=image.mask, image=image)
 
 
-def expand_folders(paths: Iterable[Path]) -> list[Path]:
-    """Put the images in a plain folder in its place, and leave out repeats."""
-    files: dict[Path, Path] = {}
-    for path in paths:
-        inside = [path]
-        if path.is_dir() and not is_image(path) and not is_saved_work(path):
-            inside = in_order(p for p in path.iterdir() if is_image(p) and not p.name.startswith("."))
-            if not inside:
-                raise InputError(f"The folder {path} has no images.")
-        files |= {file.resolve(): file for file in inside}
-    return list(files.values())
+def _scaled(selection: Selection, factor: float) -> Selection:
+    """Turn pixels into a table's units."""
+
+    def scale(points: Any) -> Any:
+        return (np.array(points) * factor).tolist()
+
+    furrow = selection.furrow
+    return Selection(
+        regions=tuple(r.replace(outlines=list(map(scale, r.outlines))) for r in selection.regions),
+        furrow=furrow and furrow.replace(curve=scale(furrow.curve), posterior=scale(furrow.posterior)),
+    )
 
 
-def image_source(paths: Sequence[Path], stack: Stack, series: int = 0, axes: str | None = None) -> Source:
-    """Describe an image that was read from one file, or from a file a channel."""
-    fields = {"name": stack.name, "series": series, "axes": axes, **image_fields(stack)}
+def image_source(
+    paths: Sequence[Path], stack: Stack, series: int = 0, axes: str | None = None, planes: int = 1
+) -> Source:
+    """Describe an image that was read from one file, or from several as `read_image` joins them."""
+    fields = {"name": stack.name, "series": series, "axes": axes, "planes": planes, **image_fields(stack)}
     return Source(fields, tuple(paths), stack)
-
-
-def joined_source(paths: Sequence[Path], axes: str | None) -> Source:
-    """Describe an image that is saved as a file a channel."""
-    return image_source(paths, read_image(paths, axes=axes), axes=axes)
 
 
 def image_fields(stack: Stack) -> dict[str, Any]:
@@ -137,24 +157,33 @@ def image_fields(stack: Stack) -> dict[str, Any]:
 
 
 def table_sources(table: pd.DataFrame, path: Path) -> list[Source]:
-    """Describe each disc of a table of cells."""
+    """Describe each image of a table of cells."""
     if not len(table):
         raise InputError(f"{path} has no cells.")
-    keys = [key for key in ("condition", "disc") if key in table]
-    discs = [part for _, part in table.groupby(keys, sort=False, dropna=False)] if keys else [table]
+    sources = []
     with naming(path):
-        return [_table_source(disc, image_name(path)) for disc in discs]
+        cells, notes = tidy_cells(table)
+        keys = [key for key in ("condition", "disc") if key in cells]
+        for _, disc in cells.groupby(keys, sort=False, dropna=False) if keys else [(None, cells)]:
+            said = {key: value for key in keys if pd.notna(value := disc[key].iloc[0]) and value}
+            animal = said.get("disc", image_name(path))
+            images = list(disc.groupby("image", sort=False)) if "image" in disc else [(animal, disc)]
+            for name, part in images:
+                source = table_source(part, animal if len(images) == 1 else str(name))
+                fields = {"part_of": animal} if len(images) > 1 else {}
+                fields |= {"condition": said["condition"]} if "condition" in said else {}
+                sources.append(
+                    source.with_fields(**fields, notes=(*map(str, notes), *source.fields["notes"]))
+                )
+    return sources
 
 
-def _table_source(table: pd.DataFrame, name: str) -> Source:
-    table, notes = placed_cells(table)
+def table_source(table: pd.DataFrame, name: str) -> Source:
+    """Describe a table of cells as one image."""
     cells, channels = as_measured(table)
-    fields = {"name": name, "channels": channels, "notes": (*notes, *_table_notes(table))}
-    for column, key in (("disc", "name"), ("condition", "condition")):
-        if column in table and pd.notna(value := table[column].iloc[0]) and str(value):
-            fields[key] = str(value)
     labelled = table.reset_index(drop=True).assign(label=range(1, len(table) + 1))
     labelled["t"] = cells.sort_values("label")["t"].to_numpy()
+    fields = {"name": name, "channels": channels, "notes": _table_notes(table)}
     return Source(fields, table=cells, genotypes=_genotypes(labelled))
 
 
@@ -181,7 +210,7 @@ def _imported(saved: SavedDisc) -> Source:
         source = image_source((saved.image,), stack, axes=saved.axes).with_fields(name=saved.name)
         source = replace(source, labels=saved.labels, genotypes=_genotypes(saved.cells.assign(t=0)))
     else:
-        source = _table_source(saved.cells, saved.name)
+        source = table_source(saved.cells, saved.name)
     source = source.with_fields(notes=saved.notes)
     return replace(source, selection=saved.selection, roles=saved.roles)
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from napari_flyqma.bleedthrough import AT_ODDS
+from napari_flyqma.io.experiment import possible_fields
 from napari_flyqma.model import columns
 from napari_flyqma.model.notes import codes
 
@@ -21,6 +22,7 @@ _MISCORRECTED = "The bleedthrough coefficient that was given does not fit the im
 _SATURATED = "The reporter is saturated{}, so a difference looks too small."
 _GUESSED = "The marker has two levels{}, so which genotypes they are is a guess."
 _REPEATED = "Some discs are copies of one another, so p is too small."
+_FIELDS = "The names suggest that some discs are fields of one animal. If so, p is too small."
 
 
 def add_caveats(table: pd.DataFrame, effects: pd.DataFrame, replicates: Sequence[Replicate]) -> pd.DataFrame:
@@ -50,6 +52,8 @@ def _caveats(reporter: str, replicates: Sequence[Replicate]) -> Iterator[str]:
             yield doubt.format("" if count == len(doubts) else f" in {count} of {len(doubts)} discs")
     if len({_fingerprint(one, reporter) for one in replicates}) < len(replicates):
         yield _REPEATED
+    if possible_fields(disc.context.images[disc.id] for one in replicates for disc in one.discs):
+        yield _FIELDS
 
 
 def _doubts(image: ImageResults, reporter: str) -> Iterator[str]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from napari_flyqma.comparison import describe_age
+from napari_flyqma.io.experiment import doubt_replicates
 from napari_flyqma.model.errors import first_few
 from napari_flyqma.model.notes import Note, about, codes
 
@@ -51,6 +52,7 @@ def study_notes(results: MosaicResults) -> list[Note]:
     for state, phrase in (("new", "not analysed yet"), ("excluded", "excluded"), ("failed", "failed")):
         if count := list(states.values()).count(state):
             notes.append(Note(state, f"Left out of the results: {count} of {len(states)} images ({phrase})."))
+    notes = [*replicate_notes(results), *notes, *results.context.input_notes]
     if refused := results.context.last_run.refused:
         text = f"Left out of the last run, because they could not be read: {refused} of the files."
         notes.append(Note("refused", text))
@@ -67,6 +69,11 @@ def all_notes(results: MosaicResults) -> list[Note]:
     for note, names in concerned.items():
         notes += about(None if len(names) == len(results.included) else first_few(names, _NAMED), [note])
     return notes + study_notes(results)
+
+
+def replicate_notes(results: MosaicResults) -> list[Note]:
+    """Return the doubts about how many animals there are, which come before any p value."""
+    return doubt_replicates(results.context.images[disc.id] for disc in results.included)
 
 
 def list_images(results: MosaicResults) -> pd.DataFrame:

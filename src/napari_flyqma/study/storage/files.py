@@ -34,7 +34,7 @@ class Files:
         self._folder = store.path.parent
         self._cache = cache
         # A study of format 1 knows its files by checksums of the whole, and so must go on.
-        self._piece_bytes = sys.maxsize if store.format == 1 else _PIECE_BYTES
+        self._piece_bytes = sys.maxsize if store.whole_files else _PIECE_BYTES
 
     def read_ahead(self, paths: Iterable[Path], workers: int) -> None:
         """Find the digests that `record` will need, with threads sharing the files or their pieces."""
@@ -42,10 +42,14 @@ class Files:
         thread_map(lambda path: self._digest(path, max(1, workers // len(distinct))), distinct, workers)
 
     def record(self, path: Path) -> FileRecord:
+        return self.locate(path, self._digest(path.resolve()))
+
+    def locate(self, path: Path, content: str = "") -> FileRecord:
+        """Say where a file or folder is, without reading it."""
         relative = path = path.resolve()
         with suppress(ValueError):  # on Windows, another drive has no relative path
             relative = Path(os.path.relpath(path, self._folder))
-        return FileRecord(relative=relative.as_posix(), absolute=path.as_posix(), digest=self._digest(path))
+        return FileRecord(relative=relative.as_posix(), absolute=path.as_posix(), digest=content)
 
     def place(self, record: FileRecord) -> Path:
         """Return where the file is: as it lay from the study, or else where it was."""

@@ -1,7 +1,10 @@
 """What a study stores of each disc. `docs/study-format.md` describes these as they are on disk."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, Literal, TypeVar
+
+from pydantic import model_serializer
 
 from napari_flyqma.model.errors import StudyError
 from napari_flyqma.model.settings import Frozen
@@ -25,7 +28,7 @@ class DiscRecord(Frozen):
     control : bool
         A single-stain control, which serves only to measure bleedthrough.
     files : tuple of FileRecord
-        The image; several if it has a file a channel, none for a table.
+        The image; none for a table. Several are, channel by channel, the files of each channel's `planes`.
     shape : (T, Z, Y, X)
     mask : FileRecord or None
         A label image to use in place of segmenting.
@@ -46,6 +49,7 @@ class DiscRecord(Frozen):
     excluded: bool = False
     control: bool = False
     files: tuple[FileRecord, ...] = ()
+    planes: int = 1
     series: int = 0
     axes: str | None = None
     shape: tuple[int, int, int, int] = (0, 0, 0, 0)
@@ -57,6 +61,39 @@ class DiscRecord(Frozen):
     given_genotypes: str | None = None
     given_selection: str | None = None
     notes: tuple[str, ...] = ()
+
+    @model_serializer(mode="wrap")
+    def _as_in_format_2(self, dump: Callable[[Any], dict[str, Any]]) -> dict[str, Any]:
+        return {name: value for name, value in dump(self).items() if (name, value) != ("planes", 1)}
+
+
+class Origin(Frozen):
+    """What a disc's inputs last said of it. Where its record differs, the user has changed that.
+
+    Attributes
+    ----------
+    path : FileRecord or None
+        The folder, sheet or file that gave it. Like `regions` and `furrow`, it has no digest.
+    given, name : str
+        The name that it was given, and that name once it was made unique.
+    genotypes : str or None
+        Stands for the genotypes in its table.
+    removed : bool
+        The user took it out of the study.
+    """
+
+    path: FileRecord | None = None
+    by_sheet: bool = False
+    given: str
+    name: str
+    part_of: str | None = None
+    condition: str | None = None
+    axes: str | None = None
+    pixel_size: PixelSize = NO_PIXEL_SIZE
+    regions: FileRecord | None = None
+    furrow: FileRecord | None = None
+    genotypes: str | None = None
+    removed: bool = False
 
 
 class Mark(Frozen):
@@ -129,6 +166,18 @@ class Link(Frozen):
     cut: tuple[str, ...] = ()
     given: bool = False
     revision: int = 0
+
+
+class RunNotes(Frozen):
+    """The code and text of each note on how the last inputs were read."""
+
+    notes: tuple[tuple[str, str], ...] = ()
+
+
+class Order(Frozen):
+    """The discs' ids in the order of the inputs, where that is not the order in which they were added."""
+
+    ids: tuple[str, ...] = ()
 
 
 @lru_cache(maxsize=2**16)

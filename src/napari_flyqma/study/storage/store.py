@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import sqlite3
 import threading
 import weakref
@@ -16,8 +17,18 @@ from napari_flyqma.model.errors import StudyError
 from napari_flyqma.study.storage import locks
 
 Section = Mapping[str, str]
-FORMAT_VERSION = 2
 EXPORTED = "exported"
+FORMAT_VERSION = 3
+# The names within the facts of formats 1 and 2. Storing any other raises such a study to the present format.
+_EARLIER_NAMES = """
+absolute age annotation axes band bleedthrough blob channels coefficient comparison condition content
+control curve cut detections diameter digest dilation dimensions exclude_borders excluded excluded_planes
+file files first_plane furrow gate gate_keeps gate_threshold genotype genotypes given given_genotypes
+given_nuclei given_selection highest images is_labels kind last_plane lowest marker mask max_gap measurement
+method mode name names normalize notes nuclear outlines parent part_of pixel_size plane positive_above
+posterior refused regions relative reporter reviewed revision ring ring_width roles scheme segmentation
+series settings shape shared source sources state strips table time_limit tracking volumetric yes_no
+"""
 _APPLICATION_ID = int.from_bytes(b"FQMA")
 _SCHEMA = f"""
 PRAGMA application_id = {_APPLICATION_ID};
@@ -115,6 +126,8 @@ class Store:
                 f"{FORMAT_VERSION}). It was left untouched; upgrade napari-flyqma to open it."
             )
         self.format: int = version
+        #: It began in format 1, which knows each file by a checksum of the whole.
+        self.whole_files = version == 1 or "first" in self.section("format")
 
     @staticmethod
     def create(path: Path) -> None:
@@ -153,6 +166,7 @@ class Store:
         """Keep a segmentation. None is ever changed or removed, so they need no place in the history."""
         with self._transaction(blobs) as database:
             database.execute("INSERT OR IGNORE INTO nuclei VALUES (?, ?, ?)", (disc, name, value))
+            self._raise_format(database, [value])
 
     def note_exports(self, digests: Mapping[str, str]) -> None:
         """Keep what was last written to each exported file. That is no edit, and outdates nothing."""
@@ -167,6 +181,15 @@ class Store:
                 row = (edit.title, edit.disc, json.dumps(edit.changes))
                 database.execute("INSERT INTO edits VALUES (NULL, ?, ?, 0, ?)", row)
             _apply(database, edit.changes)
+            self._raise_format(database, (change.after or "" for change in edit.changes))
+
+    def _raise_format(self, database: sqlite3.Connection, facts: Iterable[str]) -> None:
+        """Have earlier releases refuse the study once it holds what they would misread."""
+        names = (name for fact in facts for name in re.findall(r'"(\w+)":', fact))
+        if self.format < FORMAT_VERSION and not set(_EARLIER_NAMES.split()).issuperset(names):
+            if self.whole_files:
+                database.execute("REPLACE INTO facts VALUES ('format', 'first', '1')")
+            database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     def next_step(self, *, back: bool) -> tuple[int, Edit] | None:
         """Return the number of the edit that undo (`back`) or redo would take, and what that would change."""

@@ -10,7 +10,7 @@ import platformdirs
 
 from napari_flyqma.io.cell_tables import add_positions
 from napari_flyqma.io.export import write_image
-from napari_flyqma.io.images import choose_series, image_name, is_image, read_image
+from napari_flyqma.io.images import choose_series, read_image
 from napari_flyqma.io.saved_work import is_saved_work
 from napari_flyqma.io.tables import TABLE_SUFFIXES, read_table
 from napari_flyqma.model.errors import InputError
@@ -18,13 +18,13 @@ from napari_flyqma.model.stack import Stack
 from napari_flyqma.study.discs.image_disc import ImageDisc
 from napari_flyqma.study.inputs import plan
 from napari_flyqma.study.inputs.movie_sources import add_movies, find_movies
-from napari_flyqma.study.inputs.sources import Source, expand_folders, find_sources, image_source
-from napari_flyqma.study.recipe import Recipe
+from napari_flyqma.study.inputs.sources import Found, Source, image_source
+from napari_flyqma.study.recipe import ImageSettings, Recipe
 from napari_flyqma.study.results.base import Results
 from napari_flyqma.study.storage import folders
 from napari_flyqma.study.storage.store import digest
 from napari_flyqma.study.study import Study
-from napari_flyqma.study.viewing.opened import OpenImage, is_mask_name
+from napari_flyqma.study.viewing.opened import OpenImage
 
 _LONGEST_NAME = 60
 
@@ -42,7 +42,7 @@ def start_study(opened: OpenImage, recipe: Recipe) -> tuple[Study, str]:
         folder = platformdirs.user_data_path("napari-flyqma", False) / f"{_file_name(opened.stack)}.study"
     study = Study.create(folder)
     sources = _sources(opened, study.folder, whole_file=True)
-    names = study.add_sources(sources, recipe)
+    names = study.add_found(Found(sources), recipe)
     opened.study = study.folder
     return study, find_disc(study.results, opened) or names[0]
 
@@ -64,7 +64,7 @@ def start_movie(
 
 def add_opened(study: Study, images: Sequence[OpenImage]) -> list[str]:
     """Add open images to a study, and return their discs' names."""
-    names = study.add_sources([source for image in images for source in _sources(image, study.folder)])
+    names = study.add_found(Found([source for image in images for source in _sources(image, study.folder)]))
     for image in images:
         image.study = study.folder
     return names
@@ -81,26 +81,16 @@ def open_collection(path: Path) -> Study:
         raise InputError(
             f"{path} holds no study and no saved work. Regions are imported in the Region panel."
         )
-    inputs = file_inputs([path])
     study = Study.create(folder)
-    if (failures := add_inputs(study, inputs)) and not study.results.discs:
+    if (failures := add_inputs(study, plan.Inputs([path]))) and not study.results.discs:
         raise InputError(failures[0])
     return study
-
-
-def file_inputs(paths: Sequence[Path]) -> plan.Inputs:
-    """Sort chosen files and folders into images and, by their names, the masks of those."""
-    files = expand_folders(paths)
-    masks = [file for file in files if is_image(file) and is_mask_name(image_name(file))]
-    if len(masks) == len(files):
-        return plan.Inputs(files)
-    return plan.Inputs([file for file in files if file not in masks], masks)
 
 
 def add_files(study: Study, paths: Sequence[Path], positions: Mapping[Path, tuple[str, str]]) -> list[str]:
     """Add chosen files as `add_inputs` does. `positions` are the x and y columns of tables that need them."""
     plain = [path for path in paths if path not in positions]
-    inputs = [file_inputs(plain)] if plain else []
+    inputs = [plan.Inputs(plain)] if plain else []
     for x, y in dict.fromkeys(positions.values()):
         inputs.append(plan.Inputs([path for path in positions if positions[path] == (x, y)], x=x, y=y))
     return [failure for each in inputs for failure in add_inputs(study, each)]
@@ -108,9 +98,9 @@ def add_files(study: Study, paths: Sequence[Path], positions: Mapping[Path, tupl
 
 def add_inputs(study: Study, inputs: plan.Inputs) -> list[str]:
     """Add all that can be read, and return a message for each file that cannot."""
-    found = plan.gather(inputs, study.folder, study.recipe.images.axes)
+    found = plan.gather(inputs, study.folder, study.recipe.images)
     if found.sources:
-        study.add_sources(found.sources, plan.with_imported_roles(study.recipe, found.sources))
+        study.add_found(found)
     return found.failures
 
 
@@ -136,7 +126,8 @@ def open_disc(disc: ImageDisc) -> OpenImage:
 
 def _sources(opened: OpenImage, folder: Path, *, whole_file: bool = False) -> list[Source]:
     if opened.stack is None or (whole_file and len(opened.paths) == 1):
-        found = find_sources(opened.paths, folder, opened.axes, *opened.positions)
+        x, y = opened.positions
+        found = plan.gather(plan.Inputs(opened.paths, x=x, y=y), folder, ImageSettings(axes=opened.axes))
         if not found.sources:
             raise InputError(found.failures[0])
         return found.sources
