@@ -22,7 +22,8 @@ from napari_flyqma.model.errors import FlyqmaError, InputError, OutOfMemoryError
 
 AnyPath: TypeAlias = str | PathLike[str]
 
-_LOGGERS = ("tifffile", "liffile", "oiffile", "oirfile", "roifile", "imagecodecs")
+_LIBRARIES = ("tifffile", "liffile", "oiffile", "oirfile", "roifile", "imagecodecs")
+_LOGGERS = [logging.getLogger(name) for name in _LIBRARIES]
 _WARNERS = r"(tifffile|liffile|oiffile|roifile|nd2|zarr|numcodecs|openpyxl|PIL|napari_flyqma\.io)\b"
 # Signs of a cut-off file that roifile and the later versions of tifffile log as mere warnings.
 _DAMAGE = re.compile(r"corrupted (file|tag list)|invalid (value|next page) offset|exceeds data size")
@@ -40,11 +41,11 @@ def existing(path: AnyPath, *, folder_allowed: bool = False) -> Path:
     """Return the absolute path of a file that is there and holds something."""
     with reading(path):
         found = Path(path).expanduser().absolute()
-        if not found.exists():
-            raise InputError(f"{path}: there is no such file.")
-        if found.is_dir() and folder_allowed:
-            return found
         if not found.is_file():
+            if not found.exists():
+                raise InputError(f"{path}: there is no such file.")
+            if found.is_dir() and folder_allowed:
+                return found
             raise InputError(f"{path} is {'a folder, ' * found.is_dir()}not a file.")
         if found.stat().st_size == 0:
             raise InputError(f"{path}: the file is empty.")
@@ -62,8 +63,8 @@ def reading(path: AnyPath) -> Iterator[list[str]]:
     """Raise any failure in the block as an `InputError`, and yield the errors that libraries log in it."""
     # A lasting filter, because `warnings.catch_warnings` is not safe in threads.
     warnings.filterwarnings("ignore", module=_WARNERS)
-    for name in _LOGGERS:
-        logging.getLogger(name).addFilter(_divert)
+    for logger in _LOGGERS:
+        logger.addFilter(_divert)
     errors: list[str] = []
     token = _errors.set(errors)
     try:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -147,8 +148,8 @@ def list_series(path: AnyPath, axes: str | None = None) -> list[Series]:
     count = sum(math.prod(series.planes.shape[:3]) for series in found if series.planes)
     limits.refuse_past(count, limits.FILE_PLANES, "planes", path)
     if len(found) == 1:
-        return [replace(found[0], name=image_name(file))]
-    if not _lie_apart(found):
+        return [replace(found[0], name=image_name(file), position=None)]
+    if any(series.position for series in found) and not _lie_apart(found):
         found = [replace(series, position=None) for series in found]
     unique = len({series.name for series in found}) == len(found) and all(series.name for series in found)
     return [
@@ -252,14 +253,13 @@ def _lie_apart(found: list[Series]) -> bool:
     placed = [series for series in found if series.position]
     fields = [s.planes.shape[4] * x for s in placed if s.planes and (x := s.pixel_size[2])]
     places = np.array([series.position for series in placed])
-    return bool(placed) and np.ptp(places, axis=0).max() > _ONE_PLACE * min(fields, default=0)
+    return bool(np.ptp(places, axis=0).max() > _ONE_PLACE * min(fields, default=0))
 
 
 def _tiles(path: Path, header: Header, given: str | None, first: int, *, alone: bool) -> list[Series]:
-    axes = "".join(header.axes[n] for n in long_axes(header))
-    shape = tuple(int(header.shape[n]) for n in long_axes(header))
+    kept = long_axes(header)
+    axes, shape = "".join(header.axes[n] for n in kept), tuple(int(header.shape[n]) for n in kept)
     source = str(path) if alone else f"{path}, series {first}" + f" ({header.name})" * bool(header.name)
-    whole = Series(first, header.name, axes, shape)
     refusal: str | None
     try:
         planes = Planes(path, header, name_axes(header, given))
@@ -274,15 +274,16 @@ def _tiles(path: Path, header: Header, given: str | None, first: int, *, alone: 
     known = len(header.positions) == math.prod(grid) and np.isfinite(header.positions).all()
     places = [(float(y), float(x)) for y, x in header.positions] if known else None
     return [
-        replace(
-            whole,
-            index=first + number,
-            name=f"{header.name} tile {number + 1}".strip() if grid else header.name,
+        Series(
+            first + number,
+            f"{header.name} tile {number + 1}".strip() if grid else header.name,
+            axes,
+            shape,
             planes=None if refusal else replace(planes, tile=tile),
             refusal=refusal,
             position=places[number] if places else None,
         )
-        for number, tile in enumerate(np.ndindex(*grid))
+        for number, tile in enumerate(product(*map(range, grid)))
     ]
 
 

@@ -78,9 +78,10 @@ class _Parsed:
         self._lock = threading.RLock()
         self._readers: Counter[tifffile.FileHandle] = Counter()
         _check_chain(path)
-        # tifffile seeks a Micro-Manager set's files by a pattern that brackets upset; their OME names them.
-        flags: dict[str, Any] = {"is_mmstack": False} if "[" in str(path.resolve()) else {}
-        with reading(path) as errors, tifffile.TiffFile(path, **flags) as tiff:
+        with reading(path) as errors, tifffile.TiffFile(path) as tiff:
+            if "[" in tiff.filehandle.path:
+                # tifffile seeks a Micro-Manager set's files by a pattern that brackets upset; OME names them.
+                tiff.is_mmstack = False
             ome = _read_ome(tiff)
             limits.refuse_past(_stated_planes(ome), limits.FILE_PLANES, "planes", path)
             limits.refuse_past(
@@ -208,6 +209,8 @@ def _read_ome(tiff: tifffile.TiffFile) -> ElementTree.Element:
 
 def _stated_planes(ome: ElementTree.Element) -> int:
     """Count the planes that OME metadata promise, for each of which tifffile makes room."""
+    if not len(ome):  # quickly, for folders of thousands of plain files
+        return 0
     images = ome.findall("{*}Image/{*}Pixels")
     sized = sum(math.prod(int(image.get(f"Size{axis}", 1)) for axis in "TCZ") for image in images)
     runs = ome.findall("{*}Image/{*}Pixels/{*}TiffData")
