@@ -82,7 +82,7 @@ def find_constants():
         text = path.read_text("utf-8")
         lines = text.splitlines()
         for name, value, line in assignments(ast.parse(text)):
-            if name.isupper() and is_numeric(value):
+            if name.isupper() and is_numeric(value) and ast.unparse(value) != "-1":  # which stands for none
                 first = line - 1
                 while lines[first - 1].startswith("#"):
                     first -= 1

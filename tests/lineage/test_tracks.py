@@ -72,3 +72,7 @@ def test_a_cycle_under_a_quarter_of_the_usual_is_implausible(frames, implausible
     cells = [(0, 0, None, ""), (1, 20, 0, ""), (1, frames, 0, "")]
     tracks = lineage.list_tracks(forest(*cells, *[(21, 21, 1, ""), (frames + 1, 21, 2, "")] * 2))
     assert tracks["implausible"].any() == implausible
+
+
+def test_links_that_are_wrong_over_one_time_in_ten_are_in_doubt():
+    assert lineage.doubtful_rows(pd.DataFrame({"link_confidence": [0.85, 0.95, 0.4]})).tolist() == [2, 0]

@@ -140,6 +140,7 @@ def test_a_nucleus_split_for_a_few_frames_is_no_division(simulate):
     result = track(table).detections
     assert (result["track"].max(), result["rejected"].sum()) == (64, 3)
     assert not result["died"].any()
+    assert result["link_confidence"][result["rejected"]].between(0.3, 0.7).all()  # so they come up for review
     mother = split[0] - 64
     insisted = track(table, joined=[(mother, split[0]), (mother, len(whole))]).detections
     assert insisted["generation"].max() == 1
@@ -272,3 +273,15 @@ def test_beats_the_tuned_peers_on_published_lineages(data, name, peer_errors, pe
     scores = score_tracking(track(truth).detections, truth)
     assert scores["link_errors"] <= peer_errors
     assert scores["division_f1"] >= peer_f1
+
+
+@pytest.mark.parametrize(("step", "warned"), [(4, False), (9, True)])
+def test_cells_that_move_a_third_of_their_spacing_are_warned_of(simulate, step, warned):
+    notes = track(simulate(cells=100, frames=6, step=step, cycle=1e9)).notes
+    assert ("fast-cells" in [note.code for note in notes]) == warned
+
+
+def test_the_links_that_are_wrong_over_one_time_in_ten_are_counted(colony):
+    found = track(colony)
+    (note,) = (note for note in found.notes if note.code == "doubtful-links")
+    assert f" {(found.detections['link_confidence'] < 0.9).sum()} of " in note.text

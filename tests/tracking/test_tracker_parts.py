@@ -15,8 +15,11 @@ from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.progress import silent
 from napari_flyqma.tracking import integer_program, kalman, number_tracks, paper
 from napari_flyqma.tracking.belief_propagation import Weights, build_graph, propagate
-from napari_flyqma.tracking.hypotheses import Hypotheses, group_starts, read_edits
+from napari_flyqma.tracking.em import _widen
+from napari_flyqma.tracking.flow import Flow
+from napari_flyqma.tracking.hypotheses import Beliefs, Hypotheses, group_starts, read_edits
 from napari_flyqma.tracking.integer_program import pack
+from napari_flyqma.tracking.linking import _expected_scores
 from napari_flyqma.tracking.movie import measure_field, read_movie
 
 
@@ -141,3 +144,23 @@ def test_numbers_tracks_lineages_and_generations():
 def test_numbering_refuses_impossible_parents(parents, message):
     with pytest.raises(InputError, match=message):
         number_tracks(pd.DataFrame({"id": [1, 2], "t": [0, 1], "parent": parents}))
+
+
+def test_a_lone_detection_is_false_only_if_that_is_clearly_likelier():
+    alone, false = np.full(2, 0.49), np.array([0.497, 0.505])
+    nothing = Hypotheses.moves(np.empty(0, int), np.empty(0, int))
+    scores = _expected_scores(Beliefs(nothing, np.empty(0), alone, alone, false))
+    assert (scores.false > scores.start + scores.end).tolist() == [False, True]
+
+
+@pytest.mark.parametrize(("doubt", "longest"), [(0.2, 4), (0.4, 11)])
+def test_a_cell_in_grave_doubt_is_sought_over_any_gap(doubt, longest):
+    movie = read_movie(pd.DataFrame({"t": range(12), "y": 0, "x": range(12)}), [], None)
+    still, nothing = np.zeros((12, 2)), Hypotheses.moves(np.empty(0, int), np.empty(0, int))
+    motion, rates = (
+        SimpleNamespace(flow=Flow.of(movie, still, still, still)),
+        SimpleNamespace(gaps=np.ones(11)),
+    )
+    model = SimpleNamespace(movie=movie, field=measure_field(movie), motion=motion, rates=rates)
+    beliefs = Beliefs(nothing, np.empty(0), np.zeros(12), doubt * np.eye(12)[0], np.zeros(12))
+    assert _widen(model, beliefs, nothing).target.max() == longest
