@@ -27,10 +27,11 @@ class User:
         """Have the window painted, or not: in software that takes longer than all else."""
         self.window.setUpdatesEnabled(watching)
 
-    def open_dock(self):
+    def open_dock(self, wait=True):
         self.dock = open_dock(self.viewer)
         self.state, self.controller = self.dock.state, self.dock.controller
-        self.wait()
+        if wait:
+            self.wait()
 
     def close_dock(self):
         self.viewer.window.remove_dock_widget(self.dock)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from qtpy.QtCore import QObject, Signal
 
 from napari_flyqma.plugin.layers.images import ImageLayers
-from napari_flyqma.plugin.napari_faults import switch_off_arrays_after_drawing
+from napari_flyqma.plugin.napari_faults import clean_up_in_own_context
 from napari_flyqma.plugin.state import ViewerState
 from napari_flyqma.plugin.worker import guarded
 
@@ -23,7 +23,7 @@ class Controller(QObject):
 
     def __init__(self, viewer: Any) -> None:
         super().__init__()
-        switch_off_arrays_after_drawing()
+        clean_up_in_own_context()
         self.viewer = viewer
         self.state = ViewerState()
         self.images = ImageLayers(viewer, self.state)

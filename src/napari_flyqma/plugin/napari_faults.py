@@ -1,31 +1,29 @@
-"""The faults of napari 0.10, and of vispy 0.17 that draws for it, that the plugin has to step round."""
+"""The faults of napari 0.10 that the plugin has to step round."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from vispy.gloo import gl
-from vispy.gloo.glir import GlirProgram
+from napari._vispy.canvas import VispyCanvas
 
 from napari_flyqma.plugin.layers.channels import TAG, LayerData
 
 # The key of `layer.metadata` that holds its own units while it has others.
 _OWN_UNITS = "flyqma_units"
-_post_draw = GlirProgram._post_draw
+_clean_up = VispyCanvas._clean_and_update_scenegraph
 
 
-def switch_off_arrays_after_drawing() -> None:
-    """Keep napari from crashing after a layer is removed.
+def clean_up_in_own_context() -> None:
+    """Keep napari from crashing in `glDrawArrays` after a layer is removed, whoever removes it.
 
-    vispy switches on the vertex arrays that each drawing needs, and never switches them off. Once a Tracks,
-    Shapes or Points layer is gone, its arrays point at freed memory, and Mesa dies in `glDrawArrays`.
+    napari frees the layer's shaders in whichever OpenGL context is current, which after a paint is the
+    window's and not the canvas's. Mesa then unbinds the shader that the canvas is still drawing with.
     """
 
-    def post_draw(program: Any) -> None:
-        for _, location, *_ in program._attributes.values():
-            gl.glDisableVertexAttribArray(location)
-        _post_draw(program)
+    def clean_up(canvas: Any) -> None:
+        canvas.native.makeCurrent()
+        _clean_up(canvas)
 
-    GlirProgram._post_draw = post_draw
+    VispyCanvas._clean_and_update_scenegraph = clean_up
 
 
 def lend_units(layers: list[LayerData], units: Sequence[Any] | None) -> list[LayerData]:
