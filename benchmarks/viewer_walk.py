@@ -1,4 +1,4 @@
-"""A long random walk in a real viewer. It stops at the first traceback, doubled layer or wrong overlay.
+"""A long random walk in a real viewer. It prints each traceback, doubled layer and wrong overlay.
 
 xvfb-run -a -s '-screen 0 1600x1000x24' python -m benchmarks.viewer_walk [STEPS [SEED [HASTE]]]
 
@@ -11,6 +11,7 @@ import os
 import sys
 import tempfile
 import time
+import traceback
 from pathlib import Path
 
 
@@ -25,18 +26,24 @@ def main(folder, steps=2000, seed=0, haste=0.5):
     user, start = User(napari.Viewer(), (1000, 640)), time.monotonic()
     gc.freeze()  # napari collects all garbage whenever a layer is removed, which would take most of the time
     walk = Walk(user, folder, int(seed), haste)
-    for done in range(0, int(steps), 100):
-        walk.run(min(100, int(steps) - done))
-        print(f"{len(walk.history)} steps", flush=True)
-    seconds = time.monotonic() - start
-    print(
-        f"{steps:.0f} steps of seed {seed:.0f} in {seconds:.0f} s; {walk.overlays_checked} overlays compared"
-    )
+    faults = 0
+    for step in range(1, int(steps) + 1):
+        try:
+            walk.step()
+        except Exception:
+            faults += 1
+            traceback.print_exc()
+        if step % 100 == 0 or step == steps:
+            seconds, compared = time.monotonic() - start, walk.overlays_checked
+            print(
+                f"{step} steps in {seconds:.0f} s: {faults} faults, {compared} overlays compared", flush=True
+            )
     user.close_dock()
     user.viewer.close()
+    return faults
 
 
 if __name__ == "__main__":
     faulthandler.enable()
     with tempfile.TemporaryDirectory() as temporary:
-        main(Path(temporary), *map(float, sys.argv[1:]))
+        sys.exit(main(Path(temporary), *map(float, sys.argv[1:])) > 0)

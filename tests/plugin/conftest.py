@@ -40,7 +40,7 @@ def viewer():
 
 
 @pytest.fixture
-def user(viewer, qtbot):
+def user(viewer, qtbot, monkeypatch):
     """A user at an empty viewer. A test must take out of `user.errors` the notifications that it expects."""
     from napari.utils.notifications import notification_manager
 
@@ -51,6 +51,7 @@ def user(viewer, qtbot):
             errors.append(getattr(notification, "exception", notification.message))
 
     errors = []
+    monkeypatch.setattr("napari_flyqma.plugin.state._COMPUTE_AFTER", 10)  # a test makes no burst of edits
     notification_manager.notification_ready.connect(collect)
     user = User(viewer)
     user.errors = errors

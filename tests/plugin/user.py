@@ -46,7 +46,7 @@ class User:
             quiet = quiet + 1 if (until() if until else self.controller.is_idle) else 0
             if time.monotonic() > end:
                 raise TimeoutError
-            time.sleep(0.002)
+            time.sleep(0.005)
 
     def drop(self, path, plugin="napari-flyqma"):
         self.viewer.open(path, plugin=plugin)

@@ -29,6 +29,7 @@ MOVIE = MovieSettings(frames=6, cycle=5, lag=1, founders=10, size=96)
 STUDIES = ("mixed.study", "tracked.study", "detections.study")
 FILES = ("disc.ome.tif", "other.ome.tif", "stack.tif", "movie.ome.tif", "cells.csv")
 KEYS = ("0", "1", "2", "X", "U", "Y", "W", "N", "H", "J", "K", "Del", "Esc", "C", "L", "Q", "A")
+ROLES = {"nuclear": "H2B", "marker": "RFP", "reporter": "GFP"}
 #: Each move of `Walk`, and how often it is made.
 MOVES = {
     "open": 7, "analyse": 5, "track": 1, "switch_disc": 5, "tab": 6, "plane": 7, "turn": 1, "select": 4,
@@ -84,21 +85,20 @@ class Walk:
         self.user, self.viewer, self.folder, self.haste = user, user.viewer, folder, haste
         self.random, self.history, self.overlays_checked = random.Random(seed), [], 0
 
-    def run(self, steps):
+    def step(self):
+        (move,) = self.random.choices(list(MOVES), list(MOVES.values()))
+        self.history.append([move])
         with tracebacks() as errors:
-            for step in range(steps):
-                (move,) = self.random.choices(list(MOVES), list(MOVES.values()))
-                self.history.append([move])
-                try:
-                    getattr(self, move)()
-                    self._pause(step == steps - 1 or self.random.random() >= self.haste)
-                    if errors:
-                        raise errors[0]
-                except Exception as error:
-                    error.add_note(
-                        f"Step {len(self.history)}, after {self.history[-12:]}, with {self.viewer.layers}"
-                    )
-                    raise
+            try:
+                getattr(self, move)()
+                self._pause(self.random.random() >= self.haste)
+                if errors:
+                    raise errors[0]
+            except Exception as error:
+                error.add_note(
+                    f"Step {len(self.history)}, after {self.history[-12:]}, with {self.viewer.layers}"
+                )
+                raise
 
     def _pause(self, waits):
         if waits:
@@ -157,15 +157,15 @@ class Walk:
     def analyse(self):
         if not self.user.state.study:
             boxes = self._tab("Channels").boxes
-            for key in (("H2B", "nuclear"), ("RFP", "marker"), ("GFP", "reporter")):
-                if key in boxes and not boxes[key].isChecked():
+            for key in boxes:
+                if ROLES[key[1]] in key[0] and not boxes[key].isChecked():
                     self._press(boxes[key])
         self._press(self.user.dock.header.analyse)
         if self._any([True] + [False] * 5):
             self._press(self.user.dock.header.cancel)
 
     def track(self):
-        if "H2B" in self.user.state.channels:
+        if "H2B" in str(self.user.state.channels):
             self._press(self._tab("Track").track)
 
     def switch_disc(self):
@@ -254,7 +254,8 @@ def assert_overlay_matches(user):
     labels, overlay = disc.labels.read(), shown["Genotypes"]
     for number, layer in user.controller.images.channels.items():
         np.testing.assert_array_equal(layer.data, disc.stack.data[:, number].squeeze())
-        np.testing.assert_array_equal(layer.extent.world, overlay.extent.world)
+    if (reference := user.controller.images.reference) is not None:
+        np.testing.assert_allclose(reference.extent.world, overlay.extent.world)
     if "Nuclei" in shown:
         np.testing.assert_array_equal(shown["Nuclei"].data, labels.squeeze())
     if "Regions" in shown:

@@ -106,6 +106,8 @@ class Curator(QObject):
         state = self._state
         if state.last_cells is None or not state.disc:
             raise NotYetError("There are no genotypes to review yet.")
+        if state.is_movie and not state.blind:
+            raise NotYetError("A movie's genotypes follow its lineages. Review its doubtful links in Track.")
         order = curation.review_order(state.last_cells, blind=state.blind)
         done = {*self.visited, *state.disc.marked}
         cells = ((int(t), int(label)) for t, label in order)
