@@ -1,6 +1,7 @@
 """Single files as labs have them: further microscopes, arrays from Python, stage positions."""
 
 import pickle
+import shutil
 import struct
 import uuid
 from importlib.util import find_spec
@@ -294,3 +295,29 @@ def test_what_trackmate_hides_is_not_read(tmp_path):
         [1, 0],
         [2, 1],
     ]
+
+
+def test_a_folder_with_cellpose_s_files_and_images_that_cannot_be_read(discs, tmp_path):
+    (folder := tmp_path / "day 2").mkdir()
+    shutil.copy(discs / "disc1.ome.tif", folder / "eye 3.tif")
+    labels = tifffile.imread(next(discs.glob("disc1*mask*"))).squeeze()
+    labels = np.where(labels % 2, labels, 0).astype(np.uint16)
+    Image.fromarray(labels).save(folder / "eye 3_cp_masks.png")
+    np.save(folder / "eye 3_seg.npy", {"masks": labels})
+    for name in ("eye 3_flows.tif", "eye 3_outlines.png", "eye 3_cp_output.png"):
+        Image.new("RGB", labels.shape).save(folder / name)
+    for name in ("eye 4.vsi", "eye 5.ims", "eye 6.zvi", "protocol.txt"):
+        (folder / name).write_bytes(b"something else")
+    study = fq.run(folder, masks=folder, out=tmp_path / "study", marker="RFP", report=False)
+    assert list(study.results.discs) == ["eye 3"]
+    assert set(study.cells["label"]) == set(labels[labels > 0])
+    assert any("could not be read: 3" in str(note) for note in study.notes)
+
+
+def test_planes_of_an_oif_that_change_are_noticed(tmp_path, pixels):
+    write_oif(tmp_path / "a.oif", pixels)
+    files = fq.Study.create(tmp_path / "study").results.context.files
+    record = files.record(tmp_path / "a.oif")
+    assert not files.has_changed(record)
+    tifffile.imwrite(tmp_path / "a.oif.files/s_C002Z001T001.tif", pixels[0, 0, 0], software="another")
+    assert files.has_changed(record)

@@ -16,6 +16,7 @@ from napari_flyqma.io.images import IMAGE_SUFFIXES
 from napari_flyqma.io.regions import read_regions
 from napari_flyqma.io.tables import TABLE_SUFFIXES
 from napari_flyqma.model.errors import InputError
+from napari_flyqma.plugin import worker
 from napari_flyqma.plugin.launch import TITLE
 from napari_flyqma.plugin.layers.channels import TAG
 from napari_flyqma.plugin.readers import get_reader
@@ -258,3 +259,10 @@ def test_writers(analysed, tmp_path):
     shapes = user.viewer.add_shapes([[(0, 0), (10, 20)]], shape_type="rectangle", units="µm")
     shapes.save(str(tmp_path / "own.roi"), plugin="napari-flyqma")
     assert read_regions(tmp_path / "own.roi")[0].geometry().area == pytest.approx(200)
+
+
+def test_running_out_of_memory_is_a_message_with_a_remedy(monkeypatch):
+    shown = []
+    monkeypatch.setattr(worker, "show_error", shown.append)
+    worker.guarded(lambda: np.empty(2**60, np.uint8))()
+    assert "more memory than is free" in shown[0]

@@ -1,5 +1,7 @@
 """A mask that is wrong in a certain way is mended or refused, and a right one is left alone."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import tifffile
@@ -93,6 +95,30 @@ def test_another_image_s_mask_is_refused(side):
     labels, stain = scene(1, side)
     with pytest.raises(InputError, match="does not fit the image"):
         check(np.roll(labels, (7, 5), (0, 1)), stain)
+
+
+@pytest.mark.parametrize(
+    ("bright", "count", "fits"), [(160, 200, True), (110, 200, False), (2, 5, True), (5, 9, False)]
+)
+def test_few_or_partly_false_nuclei_get_the_benefit_of_the_doubt(bright, count, fits):
+    """A right mask has 2 bright nuclei of 5, or fewer, once in 860 times; and 5 of 9 once in 1,600."""
+    mask = np.where(count >= LABELS, LABELS, 0)
+    stain = ndimage.gaussian_filter(np.where(mask > bright, -1.0, mask > 0), 1)
+    with nullcontext() if fits else pytest.raises(InputError, match=f"{bright} of {count}"):
+        check(mask, stain)
+
+
+def test_without_a_stain_a_few_holes_invert_nothing_and_a_handful_do():
+    assert [check(np.where((LABELS > 0) & (n >= LABELS), 0, 255), None).labels.max() for n in (3, 7)] == [
+        1,
+        7,
+    ]
+
+
+def test_a_numbered_background_is_found_in_crowded_tissue():
+    crowded = expand_labels(LABELS, 3)
+    assert 0.3 < np.mean(crowded == 0) < 0.5
+    assert same_nuclei(check(crowded + 1).labels, crowded)
 
 
 @pytest.mark.parametrize("classes", [2, 7])

@@ -43,6 +43,10 @@ class ImageDisc(Disc):
             Slot[Stack](f"{self.id}/stack", digest(paths, self._content)),
             lambda: read_image(paths, record.series, record.axes, planes=record.planes),
         )
+        if (stack.data.shape[0], *stack.data.shape[2:]) != record.shape:
+            raise InputError(
+                f"{paths[0]} had its axes misread by an earlier version. Analyse it again in a new study."
+            )
         try:
             channels = self.channels
         except InputError:
