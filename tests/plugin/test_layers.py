@@ -112,6 +112,16 @@ def test_tables_and_images_follow_each_other_with_no_clash_of_units(analysed, si
     assert not warnings
 
 
+def test_another_readers_layer_is_only_hidden_and_the_channels_line_up_with_it(user, image, warnings):
+    user.drop(image, plugin="napari")
+    (theirs,) = user.viewer.layers
+    user.analyse(marker="RFP", reporter="GFP")
+    assert theirs in user.viewer.layers
+    assert (theirs.visible, theirs.metadata, warnings) == (False, {}, [])
+    np.testing.assert_array_equal(theirs.extent.world[:, -2:], user.viewer.layers["Genotypes"].extent.world)
+    assert user.state.disc.record.pixel_size[2]
+
+
 def test_closing_the_dock_halfway_leaves_no_layer_of_the_study(user, image):
     user.drop(image)
     user.set_roles(marker="RFP", reporter="GFP")

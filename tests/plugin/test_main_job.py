@@ -213,14 +213,14 @@ def test_cancelling_stops_the_analysis(user, image):
     assert user.state.analysis is not None
 
 
-def test_the_empty_dock_imports_no_science():
+def test_the_dock_leaves_the_slowest_imports_to_its_workers():
     code = "import sys, napari_flyqma.plugin.widgets.dock; print(*sys.modules)"
     loaded = set(
         subprocess.run(
             [sys.executable, "-c", code], capture_output=True, text=True, check=True
         ).stdout.split()
     )
-    assert not loaded & {"matplotlib", "shapely", "cv2", "napari_flyqma.study", "napari_flyqma.io"}
+    assert not loaded & {"matplotlib", "sklearn", "statsmodels", "distributed"}
 
 
 @pytest.mark.parametrize("nuclei", [0, 5])

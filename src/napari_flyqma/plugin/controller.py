@@ -1,18 +1,14 @@
 """Keeps a viewer's layers in step with the state, and is all that a panel works with."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from qtpy.QtCore import QObject, Signal
 
 from napari_flyqma.plugin.layers.images import ImageLayers
+from napari_flyqma.plugin.layers.study import StudyLayers
 from napari_flyqma.plugin.napari_faults import clean_up_in_own_context
 from napari_flyqma.plugin.state import ViewerState
 from napari_flyqma.plugin.worker import guarded
-
-if TYPE_CHECKING:
-    from napari_flyqma.plugin.layers.study import StudyLayers
 
 
 class Controller(QObject):
@@ -27,18 +23,10 @@ class Controller(QObject):
         self.viewer = viewer
         self.state = ViewerState()
         self.images = ImageLayers(viewer, self.state)
+        self.layers = StudyLayers(self.images)
         self.is_open = True
-        self._layers: StudyLayers | None = None
         self._is_syncing = self._is_outdated = False
         self.state.changed.connect(guarded(self._sync))
-
-    @property
-    def layers(self) -> StudyLayers:
-        """The study's layers, mouse and keys. They import the science, so they are made when first needed."""
-        from napari_flyqma.plugin.layers.study import StudyLayers
-
-        self._layers = self._layers or StudyLayers(self.images)
-        return self._layers
 
     @property
     def is_idle(self) -> bool:
@@ -50,8 +38,7 @@ class Controller(QObject):
         if self.is_open:
             self.state.flushing.emit()
             self.abandon()
-            if self._layers:
-                self._layers.close()
+            self.layers.close()
             self.images.give_back()
 
     def abandon(self) -> None:
@@ -72,8 +59,7 @@ class Controller(QObject):
             while self._is_outdated:
                 self._is_outdated = False
                 self.images.sync()
-                if self._layers or self.state.study:
-                    self.layers.sync()
+                self.layers.sync()
         finally:
             self._is_syncing = False
             self.changed.emit()

@@ -8,13 +8,20 @@ import napari
 import numpy as np
 from napari.utils.notifications import show_warning
 
+from napari_flyqma.io.cell_tables import read_cells
 from napari_flyqma.io.images import image_name, is_image, list_series
+from napari_flyqma.io.saved_work import is_saved_work
+from napari_flyqma.io.tables import TABLE_SUFFIXES
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.plugin.launch import find_dock, open_later
 from napari_flyqma.plugin.layers.channels import TAG, LayerData, Tag, channel_layers, squeezed, stack_settings
 from napari_flyqma.plugin.napari_faults import lend_units
+from napari_flyqma.plugin.widgets import dialogs
+from napari_flyqma.study.discs.image_disc import ImageDisc
+from napari_flyqma.study.inputs.sources import table_sources
 from napari_flyqma.study.storage import folders
 from napari_flyqma.study.viewing.opened import OpenImage, is_mask_name, open_files
+from napari_flyqma.study.viewing.starting import open_collection, open_disc, position_candidates
 
 Reader = Callable[[Any], list[LayerData]]
 
@@ -30,9 +37,6 @@ def get_reader(path: str | Sequence[str]) -> Reader | None:
         return _for_dock(read_images)
     if len(paths) > 1:
         return None
-    from napari_flyqma.io.saved_work import is_saved_work
-    from napari_flyqma.io.tables import TABLE_SUFFIXES
-
     if folders.is_study(paths[0]) or is_saved_work(paths[0]):
         return _for_dock(read_study)
     return _for_dock(read_cell_table) if paths[0].suffix.lower() in TABLE_SUFFIXES else None
@@ -74,10 +78,6 @@ def read_images(path: str | Sequence[str]) -> list[LayerData]:
 
 def read_cell_table(path: str | Sequence[str]) -> list[LayerData]:
     """Give a point a cell, with the table's columns as its features."""
-    from napari_flyqma.io.cell_tables import read_cells
-    from napari_flyqma.study.inputs.sources import table_sources
-    from napari_flyqma.study.viewing.starting import position_candidates
-
     file = _paths(path)[0]
     positions: tuple[str | None, str | None] = (None, None)
     try:
@@ -87,8 +87,6 @@ def read_cell_table(path: str | Sequence[str]) -> list[LayerData]:
             raise
         if folders.is_study(folder := folders.folder_for(file)):  # they were chosen when it was made
             return read_study(str(folder))
-        from napari_flyqma.plugin.widgets import dialogs
-
         if not (chosen := dialogs.ask_positions(file.name, candidates)):
             return _NO_LAYERS
         table, positions = read_cells(file, *chosen), chosen
@@ -107,9 +105,6 @@ def read_cell_table(path: str | Sequence[str]) -> list[LayerData]:
 
 def read_study(path: str | Sequence[str]) -> list[LayerData]:
     """Give the channels of the first disc, and open the dock, which adds the rest."""
-    from napari_flyqma.study.discs.image_disc import ImageDisc
-    from napari_flyqma.study.viewing.starting import open_collection, open_disc
-
     study = open_collection(_paths(path)[0])
     try:
         first = next(iter(study.results.discs.values()), None)

@@ -1,36 +1,37 @@
 """The viewer's state: the study and disc on show, their results, and what a user can do to them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import pandas as pd
 from qtpy.QtCore import QCoreApplication, QObject, QThread, Signal
 
+from napari_flyqma.evaluation.annotation import AnnotationScore
+from napari_flyqma.model.arrays import Array
 from napari_flyqma.model.errors import FlyqmaError, InputError, StudyError
 from napari_flyqma.model.roles import Roles
+from napari_flyqma.model.schemes import Scheme
 from napari_flyqma.plugin.worker import Job, Worker, make_timer, report
-
-if TYPE_CHECKING:  # the science is imported by the first worker that needs it
-    import pandas as pd
-
-    from napari_flyqma.evaluation.annotation import AnnotationScore
-    from napari_flyqma.model.arrays import Array
-    from napari_flyqma.model.schemes import Scheme
-    from napari_flyqma.segmentation import SegmentationSettings
-    from napari_flyqma.study.discs.disc import Cell, Disc
-    from napari_flyqma.study.recipe import Recipe
-    from napari_flyqma.study.results.mosaic import ImageResults, MosaicResults
-    from napari_flyqma.study.results.movies import MovieResults
-    from napari_flyqma.study.study import AnyResults, Study
-    from napari_flyqma.study.viewing.opened import OpenImage
-    from napari_flyqma.study.viewing.results import Outlines, TrackGraph
-if TYPE_CHECKING:
-    from napari_flyqma.study.study import AnyResults, Study
-    from napari_flyqma.study.viewing.opened import OpenImage
+from napari_flyqma.segmentation import SegmentationSettings
+from napari_flyqma.study.discs.channels import require_marker, require_nuclear
+from napari_flyqma.study.discs.disc import Cell, Disc
+from napari_flyqma.study.recipe import Recipe
+from napari_flyqma.study.results.mosaic import ImageResults, MosaicResults
+from napari_flyqma.study.results.movies import Movie, MovieResults
+from napari_flyqma.study.study import AnyResults, Study
+from napari_flyqma.study.viewing.opened import OpenImage, recall, remember
+from napari_flyqma.study.viewing.results import (
+    Outlines,
+    TrackGraph,
+    compute,
+    export_tables,
+    outlines_key,
+    snapshot,
+)
+from napari_flyqma.study.viewing.starting import find_disc, open_collection, start_movie, start_study
 
 # Milliseconds. Recomputing waits for a pause in the user's edits, so that it does not slow them.
 _COMPUTE_AFTER = 250
@@ -106,8 +107,6 @@ class ViewerState(QObject):
 
     @property
     def recipe(self) -> Recipe:
-        from napari_flyqma.study.recipe import Recipe
-
         return self.snapshot.recipe if self.snapshot else (self.image and self.image.recipe) or Recipe()
 
     @property
@@ -135,8 +134,6 @@ class ViewerState(QObject):
 
     def disc_of(self, image: OpenImage) -> str | None:
         """Return the name that an open image has in the study, if it is there."""
-        from napari_flyqma.study.viewing.starting import find_disc
-
         return find_disc(self.snapshot, image) if self.snapshot else None
 
     # Changing what is on show
@@ -221,8 +218,6 @@ class ViewerState(QObject):
             self._follow(0)
 
     def _follow(self, delay: int) -> None:
-        from napari_flyqma.study.viewing.results import outlines_key
-
         assert self.study
         before, self.snapshot = self.disc, self.study.snapshot(segment_new=False)
         was_movie, self.is_movie = self.is_movie, self.snapshot.context.has_movies
@@ -248,8 +243,6 @@ class ViewerState(QObject):
         self.changed.emit()
 
     def _compute(self) -> None:
-        from napari_flyqma.study.viewing.results import compute, snapshot
-
         if not ((study := self.study) and self.disc):
             self.changed.emit()
             return
@@ -268,14 +261,9 @@ class ViewerState(QObject):
                 job.post(self._show, analysis.revision, results)
                 job(job.task, job.fraction)
 
-        title = "Tracking" if self.is_movie and not self._is_tracked else "Analysing" if self._asked else ""
+        is_tracking = self.is_movie and not (self.track_graph and Movie(self.disc).is_tracked)
+        title = "Tracking" if is_tracking else "Analysing" if self._asked else ""
         self.worker.start("results", work, self._computed, title=title, failed=self._failed)
-
-    @property
-    def _is_tracked(self) -> bool:
-        from napari_flyqma.study.results.movies import Movie
-
-        return bool(self.disc and self.track_graph and Movie(self.disc).is_tracked)
 
     def _show(self, revision: int, results: dict[str, Any]) -> None:
         if self.snapshot and self.snapshot.revision == revision:
@@ -284,10 +272,7 @@ class ViewerState(QObject):
             self.changed.emit()
 
     def _computed(self, _: None) -> None:
-        asked, is_fresh = (
-            self._asked,
-            self._is_fresh and self.outlines and self.last_cells is not None and not self.problem,
-        )
+        asked, is_fresh = self._asked, self._is_fresh and self.last_cells is not None and not self.problem
         self._asked = self._is_fresh = False
         self._exporting.start(0 if asked else _EXPORT_AFTER)
         self.changed.emit()
@@ -301,8 +286,6 @@ class ViewerState(QObject):
         self.changed.emit()
 
     def _export(self) -> None:
-        from napari_flyqma.study.viewing.results import export_tables
-
         if self.study and (self.analysis or self.lineages):
             self.worker.start("tables", partial(export_tables, self.study))
 
@@ -310,8 +293,6 @@ class ViewerState(QObject):
 
     def show_image(self, image: OpenImage | None) -> None:
         """Turn to an open image: in the open study, in the study that it has, or with none yet."""
-        from napari_flyqma.study.viewing.opened import recall
-
         self.flushing.emit()
         if image and self.study and (name := self.disc_of(image)):
             image.study = self.study.folder
@@ -330,8 +311,6 @@ class ViewerState(QObject):
         """Open a study, a folder of images or saved work, at the disc that `image` is."""
 
         def work(_: Job) -> tuple[Study, str | None]:
-            from napari_flyqma.study.viewing.starting import find_disc, open_collection
-
             study = open_collection(path)
             study.history.release()
             first = next(iter(study.results.discs), None)
@@ -358,9 +337,6 @@ class ViewerState(QObject):
 
         To be tracked `as_movie`, it needs no marker.
         """
-        from napari_flyqma.study.discs.channels import require_marker, require_nuclear
-        from napari_flyqma.study.viewing.opened import remember
-
         study, disc, image, mask, channels = self.study, self.disc, self.image, self.mask, self.channels
         if not (disc or image):
             raise InputError("Open an image first: drop it on napari's window.")
@@ -373,8 +349,6 @@ class ViewerState(QObject):
         recipe = self.recipe.replace(segmentation=self.segmentation or self.recipe.segmentation)
 
         def work(_: Job) -> tuple[Study, str]:
-            from napari_flyqma.study.viewing.starting import start_study
-
             target, name = (study, disc.name) if study and disc else start_study(image, recipe)  # type: ignore[arg-type]
             if study and recipe != study.recipe:
                 target.set_recipe(recipe)
@@ -415,9 +389,6 @@ class ViewerState(QObject):
         self, path: Path, axes: str | None = None, positions: tuple[str, str] | None = None
     ) -> None:
         """Track a file in the study that goes beside it. `positions` are a table's x and y columns."""
-        from napari_flyqma.study.recipe import Recipe
-        from napari_flyqma.study.viewing.starting import start_movie
-
         image = self.image if self.image and path in self.image.paths else None
         recipe = self.recipe if image else Recipe()
         recipe = recipe.replace(segmentation=self.segmentation or recipe.segmentation).with_options(axes=axes)
@@ -513,8 +484,6 @@ class ViewerState(QObject):
 
 
 def _finish(study: Study, job: Job) -> None:
-    from napari_flyqma.study.viewing.results import export_tables
-
     try:
         export_tables(study, job)
     finally:

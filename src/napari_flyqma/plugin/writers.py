@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_flyqma.clones import outline_clones
 from napari_flyqma.io import export, regions
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.plugin.layers.base import STATE, VIEW
@@ -28,8 +29,6 @@ def write_labels(path: str, data: Any, settings: dict[str, Any]) -> list[str]:
 
 def write_clones(path: str, data: Any, settings: dict[str, Any]) -> list[str]:
     """Save the outlines of the Genotypes layer's clones."""
-    from napari_flyqma.clones import outline_clones
-
     if settings["metadata"].get(VIEW) != "Genotypes":
         raise InputError("Clone outlines are saved from the Genotypes layer. Select that one.")
     outlines = outline_clones(_results(settings).cells)

@@ -3,21 +3,17 @@
 A study's arrays are (t, z, y, x). Layers leave out t and z where these have length 1.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from napari_flyqma.model.arrays import Floats
-from napari_flyqma.model.stack import PixelSize, Stack
-
-if TYPE_CHECKING:
-    from napari_flyqma.study.discs.disc import Grid
-    from napari_flyqma.study.viewing.opened import OpenImage
+from napari_flyqma.model.stack import NO_PIXEL_SIZE, PixelSize, Stack
+from napari_flyqma.study.discs.disc import Grid
+from napari_flyqma.study.viewing.opened import OpenImage
 
 #: The key of `layer.metadata` that holds a `Tag`.
 TAG = "flyqma"
@@ -52,10 +48,10 @@ def layer_shape(stack: Stack) -> tuple[int, ...]:
     return tuple(frame_shape(stack)[axis] for axis in kept_axes(frame_shape(stack)))
 
 
-def stack_settings(stack: Stack) -> dict[str, Any]:
+def stack_settings(stack: Stack, *, in_pixels: bool = False) -> dict[str, Any]:
     """Return what any layer of a stack's pixels needs."""
     axes = kept_axes(frame_shape(stack))
-    depth, height, width = stack.pixel_size
+    depth, height, width = NO_PIXEL_SIZE if in_pixels else stack.pixel_size
     sizes = (None, depth or width, height or width, width)
     return {
         "scale": tuple(sizes[axis] or 1.0 for axis in axes),
@@ -66,7 +62,7 @@ def stack_settings(stack: Stack) -> dict[str, Any]:
     }
 
 
-def channel_layers(image: OpenImage, *, visible: bool = True) -> list[LayerData]:
+def channel_layers(image: OpenImage, *, visible: bool = True, in_pixels: bool = False) -> list[LayerData]:
     """Describe an image's layers, reading only the plane that napari starts on, or none if not `visible`."""
     stack = image.stack
     assert stack
@@ -82,7 +78,7 @@ def channel_layers(image: OpenImage, *, visible: bool = True) -> list[LayerData]
                 "visible": visible,
                 "rgb": False,
                 "metadata": {TAG: Tag(image, index)},
-                **stack_settings(stack),
+                **stack_settings(stack, in_pixels=in_pixels),
             },
             "image",
         )

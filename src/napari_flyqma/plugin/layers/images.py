@@ -4,14 +4,12 @@ Only the layers that this plugin made are replaced or taken out of the way. Thos
 scripts are read as they are, and at most hidden.
 """
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary, WeakSet
 
 from napari.layers import Image, Labels, Layer, Points
@@ -23,9 +21,7 @@ from napari_flyqma.plugin.layers.channels import TAG, LayerData, Tag, channel_la
 from napari_flyqma.plugin.napari_faults import lend_units, restore_units
 from napari_flyqma.plugin.state import ViewerState
 from napari_flyqma.plugin.worker import Job, guarded
-
-if TYPE_CHECKING:
-    from napari_flyqma.study.viewing.opened import OpenImage
+from napari_flyqma.study.viewing.opened import OpenImage, open_arrays, open_files
 
 _USUAL_AXES = {2: "YX", 3: "ZYX", 4: "TZYX", 5: "TCZYX"}
 _MOVES = ("scale", "translate", "rotate", "affine", "units")
@@ -187,7 +183,9 @@ class ImageLayers(QObject):
         channels = self._by_channel(layers, image) if image else {}
         if image and image.stack and not channels and (self.state.study or all(map(_is_ours, layers))):
             self._tags.update((layer, Tag(image, None)) for layer in layers if not _is_ours(layer))
-            layers = [Layer.create(*described) for described in channel_layers(image)]
+            # Beside another reader's layer in pixels, micrometres would neither line up nor pass unwarned.
+            in_pixels = any(not _is_ours(layer) and str(layer.units[-1]) == "pixel" for layer in layers)
+            layers = [Layer.create(*described) for described in channel_layers(image, in_pixels=in_pixels)]
             channels = dict(enumerate(layers))
         if image and self.state.study:
             for number, layer in channels.items():
@@ -338,8 +336,6 @@ def _is_single(image: OpenImage | None) -> bool:
 
 def _read_source(layers: list[Any]) -> OpenImage | None:
     """Open the file that another reader opened, since that knows its axes, channels and pixel size."""
-    from napari_flyqma.study.viewing.opened import open_files
-
     with suppress(InputError):
         if layers[0].source.path:
             image = open_files([Path(layers[0].source.path)])
@@ -351,8 +347,6 @@ def _read_source(layers: list[Any]) -> OpenImage | None:
 
 def _join(layers: list[Any]) -> OpenImage | None:
     """Take layers for the channels of one image."""
-    from napari_flyqma.study.viewing.opened import open_arrays, open_files
-
     images = [layer.metadata[TAG].image if _is_ours(layer) else _read_source([layer]) for layer in layers]
     paths, first = [image.paths[0] for image in images if image and image.paths], layers[0]
     with suppress(InputError):

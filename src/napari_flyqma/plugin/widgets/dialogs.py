@@ -19,6 +19,7 @@ from qtpy.QtWidgets import (
 
 from napari_flyqma.plugin.state import ViewerState
 from napari_flyqma.plugin.widgets import dialogs
+from napari_flyqma.study.viewing.starting import doubtful_tables
 
 Positions = dict[Path, tuple[str, str]]
 
@@ -73,7 +74,6 @@ def show_file(path: Path) -> None:
 
 def settle_positions(state: ViewerState, paths: Sequence[Path], then: Callable[[Positions], object]) -> None:
     """Call `then` with the x and y that the user names for each table in doubt, unless they cancel."""
-    from napari_flyqma.study.viewing.starting import doubtful_tables
 
     def ask(groups: dict[tuple[str, ...], list[Path]]) -> None:
         chosen: Positions = {}

@@ -1,27 +1,28 @@
 """The plugin's one dock: its tabs, and which panel is in view."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from napari.utils.theme import get_theme
 from qtpy.QtCore import QCoreApplication, QEvent, QSize, Qt
 from qtpy.QtWidgets import QHBoxLayout, QPushButton, QScrollArea, QSizePolicy, QVBoxLayout, QWidget
 
+from napari_flyqma.io.images import image_name, is_image
 from napari_flyqma.plugin.controller import Controller
 from napari_flyqma.plugin.launch import PLUGIN, find_dock
+from napari_flyqma.plugin.readers import read_images
+from napari_flyqma.plugin.samples import eye_disc
 from napari_flyqma.plugin.widgets import dialogs
 from napari_flyqma.plugin.widgets.header import Header
+from napari_flyqma.plugin.widgets.legend import Legend
 from napari_flyqma.plugin.widgets.panel import Panel
 from napari_flyqma.plugin.widgets.parts import Text, button
 from napari_flyqma.plugin.worker import guarded
-
-if TYPE_CHECKING:
-    from napari_flyqma.plugin.widgets.legend import Legend
+from napari_flyqma.study.storage import folders
+from napari_flyqma.study.viewing.opened import is_mask_name
 
 _WIDTH = 400
 _STYLE = """
@@ -89,7 +90,7 @@ class Dock(QWidget):
         self.controller = Controller(self.viewer)
         self.state = self.controller.state
         self.header = Header(self.controller, self._ask_to_open)
-        self.legend: Legend | None = None
+        self.legend = Legend(self.controller)
         self.tabs: dict[str, QPushButton] = {}
         self.current = TABS[0][0].title
         self._panels: dict[str, Panel] = {}
@@ -111,10 +112,6 @@ class Dock(QWidget):
 
     def open(self, paths: Sequence[Path]) -> None:
         """Open images or tables as layers; open a study, saved work or a folder of images as a study."""
-        from napari_flyqma.io.images import image_name, is_image
-        from napari_flyqma.study.storage import folders
-        from napari_flyqma.study.viewing.opened import is_mask_name
-
         for path in paths:
             if not is_image(path) and (
                 path.is_dir() or folders.is_study(path) or path.suffix.lower() == ".zip"
@@ -173,6 +170,7 @@ class Dock(QWidget):
         self._scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self._scroll.setWidget(pages)
         self._column.addWidget(self._scroll, 1)
+        self._column.addWidget(self.legend)
 
     def _turn_to(self, title: str) -> None:
         self.current = title
@@ -202,18 +200,12 @@ class Dock(QWidget):
                 panel.entered()
         if panel:
             panel.refresh()
-        if state.outlines and not self.legend:
-            from napari_flyqma.plugin.widgets.legend import Legend
-
-            self.legend = Legend(self.controller)
-            self._column.addWidget(self.legend)
-        if self.legend:
-            self.legend.setVisible(state.outlines is not None)
-            if state.outlines:
-                self.legend.refresh()
+        self.legend.setVisible(state.outlines is not None)
+        if state.outlines:
+            self.legend.refresh()
 
     def _obstacle(self) -> str:
-        """Say what keeps the current panel from showing, without importing it if nothing is open."""
+        """Say what keeps the current panel from showing."""
         state = self.state
         if state.blind and not self.panel(self.current).is_blind_safe:
             return "Blind mode hides this. Switch it off in Curate."
@@ -239,13 +231,8 @@ class Dock(QWidget):
         self.open(dialogs.ask_files(self, "Open images, a table or a study.flyqma"))
 
     def _open_example(self) -> None:
-        def simulate(_: object) -> Any:
-            from napari_flyqma.plugin.samples import eye_disc
-
-            return eye_disc()
-
         self.current = "Channels"
-        self.controller.images.open(simulate, "Simulating")
+        self.controller.images.open(lambda _: eye_disc(), "Simulating")
 
     def _restyle(self) -> None:
         self.setStyleSheet(style_sheet(self.viewer.theme))
@@ -256,8 +243,6 @@ def _tab(title: str) -> Tab:
 
 
 def _read(path: Path, _: object) -> Any:
-    from napari_flyqma.plugin.readers import read_images
-
     return read_images(str(path))
 
 

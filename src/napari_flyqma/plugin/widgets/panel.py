@@ -1,17 +1,15 @@
 """The base of the dock's panels, with its folds and its buttons for tools."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from qtpy.QtCore import QObject
 from qtpy.QtWidgets import QPushButton, QVBoxLayout, QWidget
 
 from napari_flyqma.plugin.controller import Controller
+from napari_flyqma.plugin.mouse import Tool
 from napari_flyqma.plugin.widgets.parts import UPDATING, Text, button
 from napari_flyqma.plugin.worker import guarded
-
-if TYPE_CHECKING:
-    from napari_flyqma.plugin.mouse import Tool
 
 Part = TypeVar("Part", bound=QWidget)
 
@@ -101,7 +99,7 @@ class Tools(QObject):
         self._buttons: dict[QPushButton, Callable[[], bool]] = {}
         self._mouse.tool_changed.connect(guarded(self.refresh))
 
-    def mouse(self, text: str, tool: "Tool", tip: str) -> QPushButton:
+    def mouse(self, text: str, tool: Tool, tip: str) -> QPushButton:
         """Return a button for one of the plugin's own tools."""
         mouse = self._mouse
         return self._add(text, tip, lambda: mouse.use(tool), lambda: mouse.tool == tool and mouse.is_in_hand)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from napari.layers import Labels
 
+from napari_flyqma.io.masks import read_mask
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.plugin.controller import Controller
 from napari_flyqma.plugin.layers.base import VIEW
@@ -142,8 +143,6 @@ class SegmentPanel(Panel):
         elif chosen == _FILE and (path := dialogs.ask_file(self, "Choose a mask")):
 
             def read(_: Job) -> Any:
-                from napari_flyqma.io.masks import read_mask
-
                 return read_mask(path)
 
             self.state.worker.start("study", read, self._use, title="Reading the mask")

@@ -8,6 +8,8 @@ import platformdirs
 from napari_flyqma.evaluation.settings import BenchmarkSettings
 from napari_flyqma.model.parallel import count_workers
 from napari_flyqma.plugin.controller import Controller
+from napari_flyqma.plugin.layers.channels import channel_layers
+from napari_flyqma.plugin.samples import simulate
 from napari_flyqma.plugin.widgets import dialogs
 from napari_flyqma.plugin.widgets.form import SettingsForm
 from napari_flyqma.plugin.widgets.panel import Panel
@@ -34,9 +36,6 @@ class SimulatePanel(Panel):
         assert isinstance(settings, DiscSettings)
 
         def work(job: Job) -> Any:
-            from napari_flyqma.plugin.layers.channels import channel_layers
-            from napari_flyqma.plugin.samples import simulate
-
             return channel_layers(simulate(settings, f"simulated disc {settings.seed}", job))
 
         self.controller.images.open(work, "Simulating")

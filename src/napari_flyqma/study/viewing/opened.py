@@ -11,6 +11,7 @@ import numpy as np
 import platformdirs
 
 from napari_flyqma.io.files import replacing
+from napari_flyqma.io.images import choose_series, image_name, name_channels, read_image
 from napari_flyqma.model.errors import FlyqmaError, InputError
 from napari_flyqma.model.stack import NO_PIXEL_SIZE, PixelSize, Stack
 from napari_flyqma.study.once import once
@@ -69,8 +70,6 @@ class OpenImage:
 
     def has_as_mask(self, file: Path) -> bool:
         """Tell whether a file's name says that it holds this image's labels."""
-        from napari_flyqma.io.images import image_name
-
         name, own = image_name(file), image_name(self.paths[0])
         return is_mask_name(name) and _MASK_NAME.sub("", name).casefold() == own.casefold()
 
@@ -101,8 +100,6 @@ def is_mask_name(name: str) -> bool:
 
 def open_files(paths: Sequence[Path], series: int = 0, axes: str | None = None) -> OpenImage:
     """Open one series of a file, or of a file a channel, reading no pixels."""
-    from napari_flyqma.io.images import choose_series, read_image
-
     files = tuple(path.resolve() for path in paths)
     stack = read_image(files if len(files) > 1 else files[0], series, axes)
     stored = choose_series(files[0], series, axes).axes
@@ -123,8 +120,6 @@ def open_arrays(
 ) -> OpenImage:
     """Take named arrays of one shape for the channels of an image, copying nothing."""
     import dask.array as da
-
-    from napari_flyqma.io.images import name_channels
 
     order, shape = (axes or stored_axes).upper(), arrays[0][1].shape
     if (
