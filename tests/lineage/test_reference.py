@@ -26,7 +26,7 @@ def test_the_statistics_are_as_they_were(pinned):
     "changes",
     [
         {"ambiguity": 0.6, "bleaching": 0.5},
-        {"scheme": "binary", "flip_out": True, "founders": 400, "size": 640, "frames": 20},
+        {"scheme": "binary", "flip_out": True, "founders": 600, "size": 640, "frames": 16},
     ],
     ids=["twins", "flip-out"],
 )

@@ -48,11 +48,11 @@ def test_a_typical_nucleus_gives_thirty_photons_a_pixel():
     assert (noisy - clean)[typical].std() / 1500 == pytest.approx(1 / np.sqrt(30), rel=0.1)
 
 
-@pytest.mark.parametrize("seed", range(3, 8))
+@pytest.mark.parametrize("seed", [10, 12, 13])  # whose first cultures show one poorly
 def test_a_small_disc_shows_every_genotype_too(seed):
     assert (
         render(size=160, seed=seed).cells["genotype"].value_counts(normalize=True).reindex([0, 1, 2]).min()
-        > 0.14
+        > 0.2
     )
 
 

@@ -27,6 +27,22 @@ def with_jumps(cells, random, size):
     return cells.assign(y=cells["y"] + jumps[:, 0], x=cells["x"] + jumps[:, 1])
 
 
+def with_fragments(cells, random):
+    """Split some nuclei for one to four frames."""
+    parent, pieces = parent_rows(cells), []
+    for row in random.choice(np.flatnonzero(cells["t"] > 5), 60):
+        rows = [row]
+        while len(rows) < 4 and parent[rows[-1]] >= 0 and random.random() < 0.6:
+            rows.append(parent[rows[-1]])
+        shift = random.normal(0, 4, 2) + random.normal(0, 2, (len(rows), 2))
+        cells.loc[rows, ["y", "x"]] -= shift
+        cells.loc[rows, "area"] /= 2
+        pieces.append(
+            cells.loc[rows].assign(y=cells["y"][rows] + 2 * shift[:, 0], x=cells["x"][rows] + 2 * shift[:, 1])
+        )
+    return pd.concat([cells, *pieces], ignore_index=True)
+
+
 def movie(name, simulate):
     random = np.random.default_rng(0)
     if name in ("messy", "paper"):
@@ -39,6 +55,8 @@ def movie(name, simulate):
         return simulate(cells=49, frames=24, step=5, cycle=90, miss=0.2, false=0.1)
     if name == "slow to settle":
         return simulate(cells=100, frames=12, step=4.5, cycle=40, miss=0.05, seed=1)
+    if name == "split":
+        return with_fragments(simulate(cells=25, frames=60, cycle=60), random)
     if name == "few":
         return with_jumps(simulate(cells=4, frames=24, cycle=8, miss=0.3), random, 20)
     if name == "deep":
@@ -50,7 +68,7 @@ def movie(name, simulate):
 
 
 @pytest.mark.parametrize(
-    "name", ["messy", "few", "paper", "deep", "hard", "paper, no gaps", "slow to settle", "large"]
+    "name", ["messy", "few", "paper", "deep", "split", "hard", "paper, no gaps", "slow to settle", "large"]
 )
 def test_the_tracker_is_as_it_was(name, simulate, pinned):
     cells = movie(name, simulate).drop(columns=["id", "parent"])

@@ -17,10 +17,11 @@ from napari_flyqma.tracking import integer_program, kalman, number_tracks, paper
 from napari_flyqma.tracking.belief_propagation import Weights, build_graph, propagate
 from napari_flyqma.tracking.em import _widen
 from napari_flyqma.tracking.flow import Flow
-from napari_flyqma.tracking.hypotheses import Beliefs, Hypotheses, group_starts, read_edits
+from napari_flyqma.tracking.hypotheses import Beliefs, Hypotheses, Paths, group_starts, read_edits
 from napari_flyqma.tracking.integer_program import pack
 from napari_flyqma.tracking.linking import _expected_scores
 from napari_flyqma.tracking.movie import measure_field, read_movie
+from napari_flyqma.tracking.residuals import fit_variances
 
 
 @pytest.mark.parametrize("spread", [1, 0.05])  # like gains make the linear program take halves
@@ -164,3 +165,17 @@ def test_a_cell_in_grave_doubt_is_sought_over_any_gap(doubt, longest):
     model = SimpleNamespace(movie=movie, field=measure_field(movie), motion=motion, rates=rates)
     beliefs = Beliefs(nothing, np.empty(0), np.zeros(12), doubt * np.eye(12)[0], np.zeros(12))
     assert _widen(model, beliefs, nothing).target.max() == longest
+
+
+def test_one_wild_covariate_cannot_make_a_cell_certain_or_boundless():
+    movie = read_movie(pd.DataFrame({"t": range(400), "y": 0, "x": range(400)}), [], None)
+    none, cells, wild = (
+        np.full(400, -1),
+        np.arange(400),
+        np.r_[np.random.default_rng(0).uniform(-1, 1, 398), -20, 20],
+    )
+    paths, seen = Paths(none, none > 0, none, cells), cells[:398]
+    variances = fit_variances(
+        movie, measure_field(movie), paths, seen, np.exp(wild[seen]), np.ones(398), 1.0, [wild]
+    )
+    assert 1e3 < variances[-1] / variances[-2] < 1e4
