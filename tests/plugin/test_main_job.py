@@ -245,3 +245,12 @@ def test_an_image_with_next_to_nothing_in_it(user, nuclei):
     assert "Genotypes" not in user.viewer.layers
     user.press(user.dock.header.undo)
     assert len(user.state.results.cells) == nuclei
+
+
+def test_analyse_mends_a_wrong_stain_and_lists_the_image(user, image):
+    user.drop(image)
+    user.analyse(nuclear="RFP", marker="DAPI", reporter="GFP")
+    assert (user.state.roles.nuclear, user.state.roles.marker) == ("DAPI", ("RFP",))
+    assert any("Mended" in note for note in user.state.notes)
+    images = user.tab("Correct").images
+    assert images.item(0, 1).text() == f"{len(user.state.results.cells):,}"

@@ -180,6 +180,7 @@ def test_a_study_of_format_1_opens_whole(tmp_path):
         "in_region",
         "age",
     ]
+    saved["age"] = saved["age"].mask(saved["age"] == saved["x"])  # with no furrow, x stood for age
     cells = study.cells.astype({"genotype_manual": float})
     assert_frame_equal(cells[stored], saved[stored].fillna({"condition": ""}), check_dtype=False, atol=1e-5)
     assert study.recipe.annotation.names == ("mutant", "background", "twin")
@@ -202,6 +203,19 @@ def test_a_study_of_format_2_opens_whole(tmp_path):
     assert study.cells["genotype_manual"].dropna().to_dict() == {0: 2, 1: 2}
     assert any("could not be read: 1" in note for note in study.notes)
     assert list(iter(study.undo, None)) == ["Label cells"]
+
+
+def test_an_earlier_study_says_once_that_its_numbers_are_new(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "formats", tmp_path / "formats") / "2"
+    with fq.Study.open(folder) as study:
+        assert study.recipe.comparison.exclude_borders == "auto"
+        assert "computed-anew" in {note.code for note in study.results.notes}
+        study.export()
+    again = fq.Study.open(folder)
+    assert "computed-anew" not in {note.code for note in again.results.notes}
+    assert again.undo() == "Label cells"
+    again.set_recipe(exclude_borders=True)
+    assert again.recipe.comparison.exclude_borders is True
 
 
 @pytest.mark.parametrize("workers", [1, 3])

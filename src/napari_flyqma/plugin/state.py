@@ -12,6 +12,7 @@ from qtpy.QtCore import QCoreApplication, QObject, QThread, Signal
 from napari_flyqma.evaluation.annotation import AnnotationScore
 from napari_flyqma.model.arrays import Array
 from napari_flyqma.model.errors import FlyqmaError, InputError, StudyError
+from napari_flyqma.model.progress import CancelledError
 from napari_flyqma.model.roles import Roles
 from napari_flyqma.model.schemes import Scheme
 from napari_flyqma.plugin.worker import Job, Worker, make_timer, report
@@ -255,11 +256,16 @@ class ViewerState(QObject):
             earlier=self.track_graph,
         )
 
+        is_asked = self._asked
+
         def work(job: Job) -> None:
             analysis = snapshot(study, job)
             for results in stages(analysis):
                 job.post(self._show, analysis.revision, results)
                 job(job.task, job.fraction)
+                # Once the disc has its nuclei. A mend is an edit, after which all this starts again.
+                if is_asked and "states" in results and study.mend_channels(analysis):
+                    raise CancelledError
 
         is_tracking = self.is_movie and not (self.track_graph and Movie(self.disc).is_tracked)
         title = "Tracking" if is_tracking else "Analysing" if self._asked else ""

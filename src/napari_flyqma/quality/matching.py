@@ -25,6 +25,8 @@ _LEAST_SPREAD = 0.1
 # How many times better another order must fit. No field of the guts or plane of the eye discs fits another
 # order better at all, and a crop with two empty channels did so by up to 2.6.
 _DOUBTFUL, _CERTAIN = 1.5, 3.0
+#: A gain beyond this, either way, tells of other settings. Fields of one gut experiment differ by up to 2.9.
+OTHER_SETTINGS = 3.0
 
 
 @dataclass(frozen=True)

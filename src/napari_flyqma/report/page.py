@@ -99,6 +99,7 @@ def _tables(results: MosaicResults) -> dict[str, Any]:
     return {
         "conditions": tables.conditions_table(results.conditions, scheme),
         "comparison": tables.comparison_table(compared.table, scheme),
+        "quality": tables.quality_table(results.quality),
         "zones": tables.zones_table(compared.zones, scheme),
         "filters": tables.filters_table(compared.filters, scheme),
         "correction": tables.correction_table(compared.table, scheme),

@@ -68,6 +68,34 @@ def comparison_table(table: pd.DataFrame, scheme: Scheme) -> Table:
     return tabulate(records(table), _pair_names(scheme), numbers)
 
 
+def quality_table(quality: pd.DataFrame) -> Table:
+    """Lay out `quality.csv` as a row an image, with a number for each channel that has one."""
+    images: dict[str, list[Row]] = {}
+    for row in records(quality):
+        images.setdefault(row["image"], []).append(row)
+
+    def each(column: str, write: Callable[[float], str], *roles: str) -> Callable[[Row], str]:
+        def cell(first: Row) -> str:
+            rows = [row for row in images[first["image"]] if row["role"] in roles]
+            return ", ".join(write(row[column]) if is_number(row[column]) else "–" for row in rows)
+
+        return cell
+
+    def title(name: str, *roles: str) -> str:
+        return f"{name}: {', '.join(quality.loc[quality['role'].isin(roles), 'channel'].unique())}"
+
+    every = ("nuclear", "marker", "reporter")
+    numbers = {
+        "Cells": _whole("cells"),
+        title("Clipped", *every): each("clipped", percent, *every),
+        title("Brightness", *every): each("brightness", "{:.1f}".format, *every),
+    }
+    if (quality["role"] == "reporter").any():
+        numbers[title("Background", "reporter")] = each("background", ratio, "reporter")
+        numbers[title("Leak", "reporter")] = each("leak", "{:.3f}".format, "reporter")
+    return tabulate((rows[0] for rows in images.values()), {"Image": lambda row: row["image"]}, numbers)
+
+
 def correction_table(table: pd.DataFrame, scheme: Scheme) -> Table:
     numbers = {"Before correction": _number("fold_change_uncorrected"), "After": _number("fold_change")}
     return tabulate(records(table), _pair_names(scheme), numbers)

@@ -13,11 +13,13 @@ from napari_flyqma.io.images import is_image
 from napari_flyqma.io.samples import SHEET, write_samples
 from napari_flyqma.model.errors import StudyError
 from napari_flyqma.model.parallel import thread_map
+from napari_flyqma.study.discs.context import is_before_0_3
 from napari_flyqma.study.recipe_file import write_recipe
 from napari_flyqma.study.results.base import Results
 from napari_flyqma.study.storage import folders
 from napari_flyqma.study.storage.cache import Cache
 from napari_flyqma.study.storage.history import History
+from napari_flyqma.study.storage.records import MOVIES
 from napari_flyqma.study.storage.store import EXPORTED, digest
 
 
@@ -91,5 +93,12 @@ def _write_sparing_changes(path: Path, write: Callable[[Path], object], ours: st
     return written
 
 
-def has_outdated_tables(folder: Path) -> bool:
-    return not {"cells.csv", "detections.csv"}.isdisjoint(folders.list_outdated(folder))
+def has_outdated_tables(history: History) -> bool:
+    outdated = folders.list_outdated(history.store.path.parent)
+    return has_earlier_numbers(history) or not {"cells.csv", "detections.csv"}.isdisjoint(outdated)
+
+
+def has_earlier_numbers(history: History) -> bool:
+    """Tell whether a study of mosaics is from before version 0.3, and has not been exported since."""
+    state = history.current()[0]
+    return is_before_0_3(state) and not (state.section(MOVIES) or history.store.section(EXPORTED))

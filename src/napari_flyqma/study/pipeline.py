@@ -237,12 +237,14 @@ def effects(replicate: Replicate, _: Progress) -> Callable[[], comparison.DiscCo
     )
 
 
-@step(MOSAIC, per="study", task="Comparing", reads=[effects])
+@step(MOSAIC, per="study", task="Comparing", reads=[effects], uses=lambda results: results.withheld)
 def compared(results: MosaicResults, _: Progress) -> comparison.Comparison:
     """The discs' effects, combined with the disc as the replicate."""
     # A disc with no cells has no row to take its name from.
     parts = [replace(effects(replicate), disc=replicate.name) for replicate in results.replicates]
-    return comparison.combine_discs(parts, results.roles.reporter, conditions=results.conditions_by_disc)
+    return comparison.combine_discs(
+        parts, results.roles.reporter, conditions=results.conditions_by_disc, withheld=results.withheld
+    )
 
 
 @step(MOSAIC, per="study", task="Comparing", reads=[compared, clones, coverage])
@@ -266,6 +268,7 @@ MOSAIC_TABLES: dict[str, Callable[[MosaicResults], pd.DataFrame]] = {
     "zones": attrgetter("compared.zones"),
     "coverage": lambda results: results.stacked(coverage),
     "bleedthrough": attrgetter("bleedthrough"),
+    "quality": attrgetter("quality"),
     "discs": attrgetter("images_table"),
     "clones": lambda results: results.stacked(clones),
     "cells": attrgetter("cells"),

@@ -28,6 +28,7 @@ from napari_flyqma.study.recipe import Recipe
 from napari_flyqma.study.results.base import Results
 from napari_flyqma.study.results.mosaic import MosaicResults
 from napari_flyqma.study.results.movies import Movie, MovieResults
+from napari_flyqma.study.results.notes import COMPUTED_ANEW
 from napari_flyqma.study.storage import folders
 from napari_flyqma.study.storage.cache import Cache
 from napari_flyqma.study.storage.files import Files
@@ -70,6 +71,7 @@ class Study:
         self._cache = Cache(self.folder / folders.CACHE)
         self._files = Files(self.history.store, self._cache)
         self._latest: AnyResults | None = None
+        self._upgraded = exports.has_earlier_numbers(self.history)
 
     @classmethod
     def open(cls, path: Location) -> Self:
@@ -96,7 +98,7 @@ class Study:
     def close(self) -> None:
         """Bring the exported tables up to date, and let other programs edit the study."""
         try:
-            if self.history.is_writer and exports.has_outdated_tables(self.folder):
+            if self.history.is_writer and exports.has_outdated_tables(self.history):
                 self.export()
         finally:
             self.history.release()
@@ -131,6 +133,7 @@ class Study:
             progress,
             workers,
             interactive,
+            self._upgraded,
         )
         kind = MovieResults if context.has_movies else MosaicResults
         return kind(context, revision, segment_new=segment_new)
@@ -715,6 +718,7 @@ class Study:
         for problem in (
             *filter(None, (disc.problem for disc in results.included)),
             *results.failures.values(),
+            *([COMPUTED_ANEW.text] if self._upgraded else ()),
         ):
             warnings.warn(problem, stacklevel=3)
         return results

@@ -9,9 +9,10 @@ from napari_flyqma.plugin.layers.diagnostics import mask_layer
 from napari_flyqma.plugin.widgets import dialogs
 from napari_flyqma.plugin.widgets.form import SettingsForm
 from napari_flyqma.plugin.widgets.panel import Panel
-from napari_flyqma.plugin.widgets.parts import Choice, Text, button, checkbox, paragraphs, row
+from napari_flyqma.plugin.widgets.parts import Choice, Listing, Text, button, checkbox, paragraphs, row
 from napari_flyqma.plugin.widgets.plot import Plots, drawing
 from napari_flyqma.plugin.worker import Job
+from napari_flyqma.report.tables import quality_table
 from napari_flyqma.report.wording import describe_interval
 from napari_flyqma.study import pipeline
 from napari_flyqma.study.discs.image_disc import ImageDisc
@@ -51,6 +52,13 @@ class CorrectPanel(Panel):
         )
         self.add(row(self.control, self.leak_free))
         self.add(self.used)
+        self.images = Listing(["Image"])
+        self.check = checkbox(
+            "Check channels",
+            lambda on: state.set_recipe(images=state.recipe.images.replace(check_channels=on)),
+            str(type(state.recipe.images).model_fields["check_channels"].description),
+        )
+        self.fold("Each image: clipping, background, leak", self.images, self.check)
         self.form = SettingsForm(state.recipe.bleedthrough, lambda new: state.set_recipe(bleedthrough=new))
         self.settings = self.fold("Settings", self.form)
 
@@ -62,6 +70,8 @@ class CorrectPanel(Panel):
         self.control.setEnabled(state.study is not None)
         self.leak_free.setEnabled(state.study is not None and state.recipe.bleedthrough.method != "none")
         self.reporter.setVisible(len(state.roles.reporter) > 1)
+        self.check.setChecked(state.recipe.images.check_channels)
+        self._list_images()
         if not results or not results.disc.roles.reporter:
             reason = "There is no reporter to correct." if results else self.why_no_results
             self.summary.withdraw(reason)
@@ -88,6 +98,14 @@ class CorrectPanel(Panel):
 
     def left(self) -> None:
         self._show_pixels(False)
+
+    def _list_images(self) -> None:
+        if not (analysis := self.state.analysis):
+            self.images.display([])
+            return
+        table = quality_table(analysis.quality)
+        self.images.retitle([title.replace(": ", "\n") for title in table.header])
+        self.images.display([tuple(cells) for cells in table.rows])
 
     def _show_pixels(self, shown: bool) -> None:
         def describe(results: Any, plane: Plane) -> LayerData:

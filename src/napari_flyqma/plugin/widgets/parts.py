@@ -167,6 +167,7 @@ class Listing(QTableWidget):
         super().__init__(0, len(header))
         self._changed, self._typed, self._most_rows = changed, typed, most_rows
         self._rows: Sequence[Row] = []
+        self._margin = 6
         self.setStyleSheet(_STYLE)
         self.setHorizontalHeaderLabels(header)
         self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
@@ -188,6 +189,15 @@ class Listing(QTableWidget):
     def chosen(self) -> list[int]:
         return sorted({index.row() for index in self.selectedIndexes()})
 
+    def retitle(self, header: Sequence[str]) -> None:
+        """Give it other columns, as wide as their contents, under titles of two lines."""
+        self.setColumnCount(len(header))
+        self.setHorizontalHeaderLabels(header)
+        top: Any = self.horizontalHeader()
+        top.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        top.setFixedHeight(2 * _ROW_HEIGHT)
+        self._margin = _ROW_HEIGHT  # for a scroll bar
+
     def display(self, rows: Sequence[Row]) -> None:
         self.blockSignals(True)
         self.setRowCount(len(rows))
@@ -197,7 +207,10 @@ class Listing(QTableWidget):
                     self.setItem(line, column, self._item(column, value))
         self.blockSignals(False)
         self._rows = list(rows)
-        self.setFixedHeight((min(len(rows), self._most_rows) + 1) * _ROW_HEIGHT + 6)
+        top: Any = self.horizontalHeader()
+        self.setFixedHeight(
+            min(len(rows), self._most_rows) * _ROW_HEIGHT + top.maximumHeight() + self._margin
+        )
 
     def _item(self, column: int, value: str | bool) -> QTableWidgetItem:
         item, flags = QTableWidgetItem(), Qt.ItemFlag.ItemIsEnabled | Qt.ItemFlag.ItemIsSelectable

@@ -32,10 +32,15 @@ class Context:
     workers: int
     #: Keep the interpreter's lock free for a user interface.
     interactive: bool
+    #: When the study was opened, its tables were those of a version that gave other numbers.
+    upgraded: bool
 
     @once
     def recipe(self) -> Recipe:
-        return parsed(Recipe, self.state.section("recipe").get("recipe", "{}"))
+        text = self.state.section("recipe").get("recipe", "{}")
+        if is_before_0_3(self.state):  # true was then the default, and not the user's choice
+            text = text.replace('"exclude_borders":true', '"exclude_borders":"auto"')
+        return parsed(Recipe, text)
 
     @property
     def last_run(self) -> RunRecord:
@@ -105,3 +110,9 @@ class Context:
         """The fitted model that the user applies to every disc."""
         text = self.state.section("recipe").get("model")
         return parsed(AnnotationModel, text) if text else None
+
+
+def is_before_0_3(state: State) -> bool:
+    """Tell whether a study's recipe, which lists every setting of its version, lacks those of version 0.3."""
+    text = state.section("recipe").get("recipe")
+    return text is not None and '"check_channels":' not in text

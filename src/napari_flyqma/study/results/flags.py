@@ -10,8 +10,10 @@ from napari_flyqma.model.arrays import DEVIATIONS_PER_MAD
 from napari_flyqma.model.notes import Note
 from napari_flyqma.model.roles import Roles
 from napari_flyqma.model.schemes import UNLABELLED
+from napari_flyqma.quality.matching import OTHER_SETTINGS
 from napari_flyqma.study.results.mosaic import ImageResults, MosaicResults
 
+# All these limits are by judgement. They choose what the user is asked to look at: no result depends on them.
 _FEWEST_NUCLEI = 50
 # A nucleus counts as saturated above this share of its pixels, and a disc above this share of such nuclei.
 _SATURATED_PIXELS, _SATURATED_NUCLEI = 0.05, 0.02
@@ -31,7 +33,7 @@ def flag_discs(results: MosaicResults) -> dict[str, list[Note]]:
     return {
         image.disc.name: [
             *flag_cells(image.cells, image.disc.roles),
-            *_flag_sources(image),
+            *_flag_sources(image, results.channel_check.gains.get(image.id, {})),
             *(flag for disc, flag in outliers if disc == replicate.name),
         ]
         for replicate in results.replicates
@@ -82,7 +84,15 @@ def find_outliers(values: pd.Series) -> pd.Series:
     return np.exp(offsets[offsets.abs() > max(_OUTLIER_DEVIATIONS * spread, np.log(_OUTLIER_RATIO))])
 
 
-def _flag_sources(image: ImageResults) -> Iterator[Note]:
+def _flag_sources(image: ImageResults, gains: dict[str, float]) -> Iterator[Note]:
+    roles = image.disc.roles
+    for channel in filter(gains.__contains__, (*roles.reporter, *roles.marker)):
+        if max(gain := gains[channel], 1 / gain) > OTHER_SETTINGS:
+            yield Note(
+                "other-settings",
+                f"{channel} is {gain:.2g} times as bright as in the other images. Its fold changes hold, "
+                "since they are taken within the image, but its levels cannot be set beside theirs.",
+            )
     if image.disc.problem:
         # The disc's own message has a path, and flags go into a report that is passed on.
         yield Note("file-missing", "Its image or mask has moved or changed since it was analysed.")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from napari_flyqma.annotation import Annotation
-from napari_flyqma.bleedthrough import Corrected, Correction
+from napari_flyqma.bleedthrough import Corrected, Correction, describe_channels
 from napari_flyqma.clones import Tissue
 from napari_flyqma.comparison import Comparison
 from napari_flyqma.model.errors import InputError
@@ -19,13 +19,15 @@ from napari_flyqma.study.discs.disc import Disc
 from napari_flyqma.study.once import once
 from napari_flyqma.study.results import notes
 from napari_flyqma.study.results.base import Results
-from napari_flyqma.study.results.caveats import add_caveats
 from napari_flyqma.study.results.channel_check import ChannelCheck
 from napari_flyqma.study.results.tables import join_images, stack_tables
+from napari_flyqma.study.results.withholding import withheld_discs
 from napari_flyqma.study.steps import Per, Step, Unit
 
 if TYPE_CHECKING:
     import networkx
+
+_FIELDS = "The names suggest that some discs are fields of one animal. If so, p is too small."
 
 
 class Group(Unit):
@@ -256,7 +258,26 @@ class MosaicResults(Results):
 
     @once
     def comparison(self) -> pd.DataFrame:
-        return add_caveats(self.compared.table, self.compared.discs, self.replicates)
+        """`comparison.csv`, with `caveat` for a reader who sees only a row."""
+        table = self.compared.table
+        caveat = _FIELDS if notes.replicate_notes(self) else ""
+        return table.assign(caveat=pd.Series(np.where(table["discs"] > 1, caveat, ""), table.index, str))
+
+    @once
+    def withheld(self) -> dict[object, str]:
+        return withheld_discs(self)
+
+    @once
+    def quality(self) -> pd.DataFrame:
+        """`quality.csv`: a row for each image and each of its channels that has a role."""
+        tables = []
+        for replicate in self.replicates:
+            for image in replicate.images:
+                table = describe_channels(image.cells, image.coefficients, image.disc.roles)
+                gains = table["channel"].map(self.channel_check.gains.get(image.id, {})).astype(float)
+                names = {"disc": replicate.name, "image": image.disc.name, "cells": len(image.cells)}
+                tables.append(pd.DataFrame(names, table.index).join(table).assign(brightness=gains))
+        return stack_tables(tables)
 
     @property
     def conditions(self) -> pd.DataFrame:

@@ -15,7 +15,14 @@ from napari_flyqma.study.storage.records import StainChange, parsed
 if TYPE_CHECKING:
     from napari_flyqma.study.results.mosaic import ImageResults, MosaicResults
 
+# A note names this many images; no result depends on it.
 _NAMED = 3
+COMPUTED_ANEW = Note(
+    "computed-anew",
+    "This study was made by an earlier version. Its edits and settings are kept, and its numbers have been "
+    "computed anew: cells are now compared with their neighbours, after the local background is subtracted. "
+    "The changelog says which numbers move, and why.",
+)
 
 
 def image_notes(image: ImageResults) -> list[Note]:
@@ -40,7 +47,7 @@ def image_notes(image: ImageResults) -> list[Note]:
 
 def study_notes(results: MosaicResults) -> list[Note]:
     """Return the notes on the study as a whole: discs left out, the correction, age and the statistics."""
-    notes = list(results.correction.notes)
+    notes = [*([COMPUTED_ANEW] if results.context.upgraded else ()), *results.correction.notes]
     if results.roles.reporter:
         furrows = {disc.selection.furrow is not None for disc in results.included}
         settings = results.recipe.comparison

@@ -92,7 +92,7 @@ def _mosaic(analysis: MosaicResults, disc: Disc) -> Iterator[dict[str, Any]]:
             yield {"agreement": score_agreement(results.cells)}
     if any(not other.record.control for other in analysis.wanted):
         run_pipeline(analysis)
-        _ = analysis.comparison, analysis.conditions, analysis.bleedthrough
+        _ = analysis.comparison, analysis.conditions, analysis.bleedthrough, analysis.quality
         flags = [f"{name}: {flag.text}" for name, flags in flag_discs(analysis).items() for flag in flags]
         yield {
             "analysis": analysis,
@@ -120,7 +120,7 @@ def _movie(analysis: MovieResults, disc: Disc, earlier: "TrackGraph | None") -> 
 def export_tables(study: Study, progress: Progress) -> None:
     """Write the study's tables if they are missing or outdated, and there are any to write."""
     has_tables = any((study.folder / name).exists() for name in ("cells.csv", "detections.csv"))
-    if study.history.is_writer and (exports.has_outdated_tables(study.folder) or not has_tables):
+    if study.history.is_writer and (exports.has_outdated_tables(study.history) or not has_tables):
         with suppress(InputError):  # the panels say what keeps it from having results
             study.export(snapshot(study, progress))
 

@@ -1,4 +1,4 @@
-"""A doubtful fold change says so in its own row, on discs that our renderer did not draw."""
+"""A doubtful fold change is withheld with its reason, on discs that our renderer did not draw."""
 
 import numpy as np
 import pandas as pd
@@ -6,7 +6,9 @@ import pytest
 import tifffile
 
 import napari_flyqma as fq
+from napari_flyqma.model.notes import codes
 from napari_flyqma.report.wording import describe_row
+from napari_flyqma.study.results.flags import flag_discs
 
 SPACING, ACROSS = 14, 16
 
@@ -46,12 +48,24 @@ def test_a_sound_result_has_no_caveat(tmp_path, options):
     assert (table["caveat"] == "").all()
 
 
-@pytest.mark.parametrize(("drawn", "options", "words"), [({"dosages": (1, 2)}, {}, "is a guess")])
-def test_a_doubt_is_in_the_table_and_the_sentence(tmp_path, drawn, options, words):
-    run(tmp_path, draw(tmp_path / "a.tif", **drawn), **options)
-    row = pd.read_csv(tmp_path / "study" / "comparison.csv").iloc[-1]
-    assert words in row["caveat"]
-    assert words in describe_row(row, None)
+def test_two_levels_that_nothing_settles_give_no_result_until_they_are_named(tmp_path):
+    study = run(tmp_path, draw(tmp_path / "a.tif", dosages=(1, 2)))
+    assert study.comparison[["fold_change", "p"]].isna().all(axis=None)
+    assert "--genotypes" in describe_row(study.comparison.iloc[-1], None)
+    study.set_recipe(genotypes=(1, 2))
+    assert study.comparison["fold_change"].iloc[-1] == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize(("gain", "discs"), [(0.5, 3), (0.2, 2)])
+def test_a_typed_coefficient_is_not_carried_to_other_settings(tmp_path, gain, discs):
+    gains = {"a": 1, "b": 0.97, "c": gain}
+    paths = [draw(tmp_path / f"{name}.tif", gain=own, cytoplasm=0) for name, own in gains.items()]
+    study = run(tmp_path, paths, bleedthrough=0.3)
+    assert study.comparison["discs"].max() == discs
+    assert ("other-settings" in codes(flag_discs(study.results)["c"])) == (discs == 2)
+    quality = pd.read_csv(tmp_path / "study" / "quality.csv").set_index(["image", "channel"])
+    assert quality.loc[("c", "GFP"), "brightness"] == pytest.approx(gain, rel=0.3)
+    assert quality.loc[("a", "GFP"), ["cells", "clipped", "leak"]].tolist() == [ACROSS**2, 0, 0.3]
 
 
 def test_one_image_given_twice_is_no_second_replicate(tmp_path):
@@ -61,7 +75,7 @@ def test_one_image_given_twice_is_no_second_replicate(tmp_path):
     study.cells.to_csv(tmp_path / "a.csv", index=False)
     study.cells.assign(disc="b").to_csv(tmp_path / "b.csv", index=False)
     table = run(tmp_path / "tables", [tmp_path / "a.csv", tmp_path / "b.csv"]).comparison
-    assert table["caveat"].str.contains("copies").all()
+    assert table["discs"].eq(1).all()
 
 
 def test_a_marker_outside_the_nuclei_gets_a_hint(tmp_path):
