@@ -1,5 +1,6 @@
 from .context import GraphOverlay as GraphOverlay
 from .context import graph_overlay as graph_overlay
+from .field.naming import settle_names as settle_names
 from .genotyping import annotate as annotate
 from .results import Annotation as Annotation
 from .results import AnnotationModel as AnnotationModel

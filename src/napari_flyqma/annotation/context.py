@@ -14,7 +14,7 @@ from napari_flyqma.annotation.signals import (
     Tissue,
     bright_level,
     make_signals,
-    read_markers,
+    check_markers,
     sample,
     split_discs,
 )
@@ -198,14 +198,13 @@ def graph_overlay(
     [0.22, 0.22, 1.0]
     """
     settings = settings or AnnotationSettings()
-    levels = read_markers(cells, markers, settings)
+    check_markers(cells, markers, settings)
     edges: list[Integers] = [np.empty((0, 2), np.int64)]
     weights: list[Floats] = [np.empty(0)]
     community, used = np.zeros(len(cells), np.int64), 0
     for rows, tissue in split_discs(cells).values():
-        values = make_signals(tissue, levels[rows], np.full(len(rows), UNLABELLED), markers, settings)[
-            0
-        ].values
+        unknown = np.full(len(rows), UNLABELLED)
+        values = make_signals(tissue, cells.iloc[rows], unknown, markers, settings)[0].values
         logs = np.log(np.maximum(values, lowest_level(values)))
         edges.append(rows[tissue.edges])
         weights.append(edge_weights(tissue.edges, logs))

@@ -7,10 +7,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from napari_flyqma.annotation.field.method import call_by_field
+from napari_flyqma.annotation.field.naming import settle_names
 from napari_flyqma.annotation.paper import call_by_mixture
 from napari_flyqma.annotation.results import Annotation, AnnotationModel, Calls, FieldModel, MixtureModel
 from napari_flyqma.annotation.settings import AnnotationSettings
-from napari_flyqma.annotation.signals import Signal, check_genotypes, make_signals, read_markers, split_discs
+from napari_flyqma.annotation.signals import Signal, check_genotypes, make_signals, check_markers, split_discs
 from napari_flyqma.model.arrays import Floats, Integers
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.notes import Note, about
@@ -25,6 +26,7 @@ def annotate(
     markers: Sequence[str],
     settings: AnnotationSettings | None = None,
     *,
+    nuclear: str | None = None,
     fixed: ArrayLike | None = None,
     model: AnnotationModel | None = None,
     separate_process: bool = False,
@@ -35,11 +37,14 @@ def annotate(
     Parameters
     ----------
     cells : DataFrame
-        N rows with `x`, `y` and the markers, and optionally `disc`, `t` and `z`.
+        N rows with `x`, `y` and the markers, and optionally `disc`, `t` and `z`. With `area` and
+        `<marker>_displacement`, as `measure` gives them, nuclei under debris are left unlabelled.
     markers : sequence of str
         The marker columns.
     settings : AnnotationSettings, optional
-        Unless `shared` is set, each disc gets exactly the labels that it would get alone.
+        Unless `shared` is set, each disc is fitted alone; the others only help to name two levels.
+    nuclear : str, optional
+        The column of the nuclear stain. What dims or brightens it too is not taken for a clone.
     fixed : (N,) ints, optional
         Genotypes that are known, -1 elsewhere. They are kept, and count as evidence for other cells.
     model : AnnotationModel, optional
@@ -70,14 +75,14 @@ def annotate(
     """
     settings = settings or AnnotationSettings()
     markers = (markers,) if isinstance(markers, str) else tuple(markers)
-    levels = read_markers(cells, markers, settings)
+    check_markers(cells, markers, settings)
     given = _read_fixed(fixed, len(cells), markers, settings)
     if model:
         _check_model(model, markers, settings)
         settings = settings.replace(method=model.method)
-    discs = split_discs(cells)
+    discs = split_discs(cells, nuclear)
     signals = {
-        disc: make_signals(tissue, levels[rows], given[rows], markers, settings)
+        disc: make_signals(tissue, cells.iloc[rows], given[rows], markers, settings)
         for disc, (rows, tissue) in discs.items()
     }
     notes: list[Note] = []
@@ -92,10 +97,13 @@ def annotate(
         rows = discs[disc][0]
         genotype[rows], confidence[rows] = _combine(answers, settings)
         notes += about(disc, (note for answer in answers for note in answer.notes))
-        if lost := int(((genotype[rows] == UNLABELLED) & (given[rows] == UNLABELLED)).sum()):
-            notes.append(
-                Note("unlabelled", f"Cells left unlabelled for want of a marker value: {lost:,}.", disc)
-            )
+        debris = np.any([answer.debris for answer in answers], axis=0)
+        if lost := int(((genotype[rows] == UNLABELLED) & (given[rows] == UNLABELLED) & ~debris).sum()):
+            text = f"Cells left unlabelled for want of a marker value: {lost:,}."
+            notes.append(Note("unlabelled", text, disc))
+        if debris.any():
+            text = f"Nuclei left unlabelled, since a speck of debris lies on them: {debris.sum():,}."
+            notes.append(Note("debris", text, disc))
     genotype[given != UNLABELLED], confidence[given != UNLABELLED] = given[given != UNLABELLED], 1.0
     diagnostics = {disc: tuple(answer.diagnostics for answer in answers) for disc, answers in calls.items()}
     models = {
@@ -108,7 +116,10 @@ def annotate(
         for disc, answers in calls.items()
     }
     said = tuple(notes if len(discs) > 1 else about(None, notes))
-    return Annotation(genotype, confidence, models, diagnostics, said)
+    found = Annotation(genotype, confidence, models, diagnostics, said)
+    for disc in models:
+        found = settle_names(found, disc, discs[disc][0], list(models.values()))
+    return found
 
 
 def _call_all(

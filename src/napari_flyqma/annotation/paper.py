@@ -57,7 +57,7 @@ def call_by_mixture(
         rows = signal.plotted()
         shown = (own[rows, 0], own[rows, 1], genotype[rows], signal.tissue.positions[rows])
         diagnostics = Diagnostics(signal.name, signal.bit, model, *shown, correlation=correlation, scores=bic)
-        yield Calls(genotype, confidence, model, diagnostics, notes)
+        yield Calls(genotype, confidence, model, diagnostics, np.zeros(len(own), bool), notes)
 
 
 def _train(points: Floats, signal: Signal, lowest: float) -> tuple[MixtureModel, dict[int, float]]:

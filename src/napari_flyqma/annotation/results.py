@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self, TypeAlias
 from pydantic import AliasChoices, Field, PositiveFloat, model_validator
 
 from napari_flyqma.annotation.settings import Method
-from napari_flyqma.model.arrays import Floats, Integers
+from napari_flyqma.model.arrays import Booleans, Floats, Integers
 from napari_flyqma.model.notes import Note
 from napari_flyqma.model.schemes import SchemeName
 from napari_flyqma.model.settings import Frozen
@@ -48,9 +48,9 @@ class FieldModel(Frozen):
     shares: tuple[Annotated[float, Field(ge=0, le=1)], ...]
     #: Degrees of freedom of the Student's t noise.
     tails: Literal[3, 5, 9, 15, 63]
-    #: The share of its neighbours' light that a dark cell shows.
+    #: The share of its neighbours' light that a cell shows, where there is a dark class.
     spill: Annotated[float, Field(ge=0, le=1)]
-    #: How far a lit cell's level follows its neighbours', whatever its genotype.
+    #: How far a cell shares its neighbours' excess of brightness, whatever its genotype.
     pull: Annotated[float, Field(ge=0, lt=1)]
     #: Log odds of each class before neighbours are heard.
     bias: tuple[Bounded, ...]
@@ -128,7 +128,7 @@ class Annotation:
     Attributes
     ----------
     genotype : (N,) ints
-        `UNLABELLED` for a cell with no value and no informative neighbours.
+        `UNLABELLED` for debris, and for a cell with no value and no informative neighbours.
     confidence : (N,) floats
         The probability that `genotype` is right; NaN where there is none, 1 for a fixed label.
     models, diagnostics : dict
@@ -146,10 +146,11 @@ class Annotation:
 
 @dataclass(frozen=True, eq=False)
 class Calls:
-    """One method's answer for one signal: a genotype and its probability for each cell."""
+    """One method's answer for one signal: each cell's genotype, its probability, and whether it is debris."""
 
     genotype: Integers
     confidence: Floats
     model: FieldModel | MixtureModel
     diagnostics: Diagnostics
+    debris: Booleans
     notes: tuple[Note, ...] = ()

@@ -1,30 +1,35 @@
 """Reduce each kind of mosaic to signals: one number a cell that rises with its class."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from napari_flyqma.annotation.settings import AnnotationSettings
+from napari_flyqma.model import columns
 from napari_flyqma.model.arrays import Floats, Integers
 from napari_flyqma.model.columns import check_positions, find_column, numbers
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.graph import neighbour_graph
 from napari_flyqma.model.schemes import UNLABELLED, SchemeName, make_scheme
 
+# A genotype is at most 255, so it has this many bits.
 _MOST_COLORS = 8
 # Added to both markers of a twin spot, as a share of their bright level, so that dark cells have a ratio.
+# Dark cells of the labelled layer read about this much.
 _RATIO_OFFSET = 0.1
+# Enough for a plot; no result depends on it.
 _PLOTTED_CELLS = 4000
 
 
 @dataclass(frozen=True, eq=False)
 class Tissue:
-    """Where one disc's cells are."""
+    """Where one disc's cells are and, if it is known, the (N,) level of their nuclear stain."""
 
     cells: pd.DataFrame
+    stain: Floats | None = None
 
     @cached_property
     def edges(self) -> Integers:
@@ -60,6 +65,9 @@ class Signal:
     bit: int | None = None
     #: The (N, 2) levels of a twin spot's markers, whose ratio `values` is.
     pair: Floats | None = None
+    #: The level just outside each nucleus, and how far its light is off centre, in radii; if measured.
+    surround: Floats | None = None
+    displacement: Floats | None = None
 
     @property
     def possible(self) -> tuple[int, ...]:
@@ -81,7 +89,7 @@ def sample(rows: Integers, most: int) -> Integers:
     return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 
 
-def split_discs(cells: pd.DataFrame) -> dict[str, tuple[Integers, Tissue]]:
+def split_discs(cells: pd.DataFrame, nuclear: str | None = None) -> dict[str, tuple[Integers, Tissue]]:
     """Check the positions, and return each disc's row numbers and tissue by its name."""
     depths = [axis for axis in ("t", "z") if axis in cells and cells[axis].notna().any()]
     check_positions(cells, ["y", "x", *depths])
@@ -89,14 +97,16 @@ def split_discs(cells: pd.DataFrame) -> dict[str, tuple[Integers, Tissue]]:
     places = pd.DataFrame({column: numbers(cells, column) for column in ["y", "x", *depths, *optional]})
     if "at_edge" in cells:
         places["at_edge"] = cells["at_edge"].to_numpy()
-    if "disc" not in cells:
-        return {"": (np.arange(len(cells)), Tissue(places))} if len(cells) else {}
-    groups = places.groupby(cells["disc"].astype(str).fillna("").to_numpy(), sort=False).indices
-    return {name: (rows, Tissue(places.iloc[rows])) for name, rows in groups.items()}
+    stain = numbers(cells, nuclear) if nuclear else None
+    names = cells["disc"].astype(str).fillna("").to_numpy() if "disc" in cells else np.full(len(cells), "")
+    return {
+        str(name): (rows, Tissue(places.iloc[rows], None if stain is None else stain[rows]))
+        for name, rows in places.groupby(names, sort=False).indices.items()
+    }
 
 
-def read_markers(cells: pd.DataFrame, markers: Sequence[str], settings: AnnotationSettings) -> Floats:
-    """Check that the markers suit the scheme, and return their (N, M) levels, NaN where missing."""
+def check_markers(cells: pd.DataFrame, markers: Sequence[str], settings: AnnotationSettings) -> None:
+    """Check that the markers suit the scheme, and are columns of numbers."""
     fewest, most, wanted = {
         "twin-spot": (2, 2, "two markers"),
         "multicolor": (1, _MOST_COLORS, f"1 to {_MOST_COLORS} markers"),
@@ -107,8 +117,8 @@ def read_markers(cells: pd.DataFrame, markers: Sequence[str], settings: Annotati
     if len({find_column(cells, marker) for marker in markers}) < len(markers):
         raise InputError(f"A marker is given twice: {', '.join(markers)}.")
     check_genotypes(settings.genotypes, markers, settings)
-    levels = np.column_stack([numbers(cells, marker) for marker in markers])
-    return np.where(np.isfinite(levels), levels, np.nan)
+    for marker in markers:
+        numbers(cells, marker)
 
 
 def check_genotypes(genotypes: Sequence[int], markers: Sequence[str], settings: AnnotationSettings) -> None:
@@ -119,30 +129,44 @@ def check_genotypes(genotypes: Sequence[int], markers: Sequence[str], settings: 
 
 
 def make_signals(
-    tissue: Tissue, levels: Floats, fixed: Integers, markers: Sequence[str], settings: AnnotationSettings
+    tissue: Tissue, cells: pd.DataFrame, fixed: Integers, markers: Sequence[str], settings: AnnotationSettings
 ) -> list[Signal]:
-    """Turn one disc's (N, M) marker levels into its signals."""
+    """Turn the marker columns of one disc's `cells` into its signals."""
     scheme, present = settings.scheme, tuple(sorted(set(settings.genotypes)))
-    if scheme == "multicolor":
-        return [
-            Signal(
-                marker,
-                scheme,
-                tissue,
-                levels[:, bit],
-                np.where(fixed == UNLABELLED, UNLABELLED, fixed >> bit & 1),
-                tuple(sorted({genotype >> bit & 1 for genotype in present})),
-                bit,
-            )
-            for bit, marker in enumerate(markers)
-        ]
+    levels = [_finite(cells, marker) for marker in markers]
     if scheme == "twin-spot":
         # The ratio rises with copies of the first marker, and uneven light cancels in it.
-        pair = np.column_stack([np.maximum(own, 0) / bright_level(own) + _RATIO_OFFSET for own in levels.T])
-        return [
-            Signal(" / ".join(markers), scheme, tissue, pair[:, 0] / pair[:, 1], fixed, present, None, pair)
-        ]
-    return [Signal(markers[0], scheme, tissue, levels[:, 0], fixed, present)]
+        pair = np.column_stack([np.maximum(own, 0) / bright_level(own) + _RATIO_OFFSET for own in levels])
+        name, ratio = " / ".join(markers), pair[:, 0] / pair[:, 1]
+        return [Signal(name, scheme, replace(tissue, stain=None), ratio, fixed, present, pair=pair)]
+    signals = []
+    for bit, (marker, values) in enumerate(zip(markers, levels, strict=True)):
+        signal, column = Signal(marker, scheme, tissue, values, fixed, present), find_column(cells, marker)
+        if scheme == "multicolor":
+            states = tuple(sorted({genotype >> bit & 1 for genotype in present}))
+            given = np.where(fixed == UNLABELLED, UNLABELLED, fixed >> bit & 1)
+            signal = replace(signal, fixed=given, present=states, bit=bit)
+        # These two describe the nucleus, so they do not suit a marker that was measured in a ring.
+        if f"{column}_nuclear" not in cells:
+            if columns.surround(column) in cells:
+                signal = replace(signal, surround=_finite(cells, columns.surround(column)))
+            if columns.displacement(column) in cells and "area" in cells:
+                radius = np.sqrt(np.maximum(_finite(cells, "area"), 1) / np.pi)
+                signal = replace(signal, displacement=_finite(cells, columns.displacement(column)) / radius)
+        signals.append(signal)
+    return signals
+
+
+def _finite(cells: pd.DataFrame, column: str) -> Floats:
+    values = numbers(cells, column)
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def local_noise(values: Floats, edges: Integers) -> float:
+    """Estimate the noise as the median difference between neighbours, most of which are of one genotype."""
+    changes = np.abs(values[edges[:, 0]] - values[edges[:, 1]])
+    changes = changes[changes > 0]
+    return float(np.median(changes)) if len(changes) else 0.2
 
 
 def bright_level(values: Floats) -> float:

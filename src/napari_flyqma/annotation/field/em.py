@@ -14,12 +14,13 @@ from napari_flyqma.annotation.field.propagation import (
     propagate,
     sufficient_statistics,
 )
+from napari_flyqma.annotation.field.shading import STAIN
 from napari_flyqma.annotation.results import DosageModel
 from napari_flyqma.model.arrays import Floats
 from napari_flyqma.model.schemes import UNLABELLED
 
 # The neighbour model is three log odds, then the couplings of `PAIRS`. A priori the couplings are near -0.6,
-# give or take 0.5 together and 0.08 apart.
+# give or take 0.5 together and 0.08 apart, as in the reference cultures.
 _USUAL_FIELD = np.array([0, 0, 0, -0.6, -0.6, -0.6])
 _FIELD_PRECISION = np.eye(2 * CLASSES)
 _FIELD_PRECISION[CLASSES:, CLASSES:] = np.linalg.inv(0.5**2 + 0.08**2 * np.eye(CLASSES))
@@ -32,12 +33,13 @@ _STEP_TOLERANCE = 0.04
 _LEAST_STEP = 0.01
 # EM takes beliefs for facts, and so credits the data with about this many times their information.
 _OVERSTATEMENT = 3.0
+# The share of its neighbours' light that a cell can show, chosen on the labelled layer.
 _MOST_SPILL = 0.28
-_MOST_PULL = 0.5
-# Patchy brightness can pass for shading, so the shading stiffens by this power of 1 / (1 - pull).
-_STIFFENING = 6
-# Pull can also pass for a true slope, so the size expected of slopes is never less than this times the pull.
-_PATCHY_SLOPE = 0.3
+#: Spill and pull together stay below 1, at which brightness would have no level to return to.
+MOST_PULL = 0.9
+# Patchy brightness can pass for shading, so the polynomial stiffens by this power of 1 / (1 - pull). It is 2
+# for the variance of a mean under autoregression; the labelled layer needs one more.
+_STIFFENING = 3
 # EM has converged when the mean belief and the shading move by less than this, and the neighbour model has
 # less than this log likelihood to gain.
 _TOLERANCE = 2e-3
@@ -65,8 +67,8 @@ class Fit:
         The neighbour model.
     belief : (N, 3) floats
         Each cell's probability of each class.
-    patchy : bool
-        Whether brightness may vary in patches (see `FieldModel.pull`), as it always may above a floor.
+    local : (N,) floats
+        The log gain that each cell's neighbours show beyond the shading. It has `pull` times as much.
     genotypes : tuple of int
         The classes' genotypes. Once they are set, the labels that the user gave are evidence.
     """
@@ -79,28 +81,32 @@ class Fit:
         self.counts = np.zeros(self.size)
         self.field = _USUAL_FIELD
         self.tails, self.spill, self.pull = 15, 0.05, 0.0
-        self.patchy = False
         self.prior: Prior | None = None
         self.genotypes: tuple[int, ...] = ()
         self.steps, self.score, self._cost, self._change = 0, -math.inf, 0.0, math.inf
         count = len(data.values)
         self.belief, self._predicted = np.zeros((count, CLASSES)), np.empty(count)
         self._evidence, self._slopes = np.zeros((4, count, CLASSES)), np.empty((count, 2 * CLASSES))
-        self._levers = np.zeros((self.size, count))
+        self.local, self._levers = np.zeros(count), np.zeros((self.size, count))
         self._messages = np.full((len(data.links.back), CLASSES), 1 / CLASSES)
 
     def moved_to(self, data: Observations) -> Self:
         """Return the same parameters over other cells of the same disc, ready to be improved."""
         fit = type(self)(data, self.dosage, self.means, self.shading)
         fit.spreads, fit.field, fit.tails = self.spreads, self.field, self.tails
-        fit.spill, fit.pull, fit.patchy, fit.prior = self.spill, self.pull, self.patchy, self.prior
+        fit.spill, fit.pull, fit.prior = self.spill, self.pull, self.prior
+        if data is self.data:
+            fit.local = self.local
         return fit
 
-    def corrected(self) -> Floats:
-        """Return the (N,) values without their shading."""
+    def gain(self) -> Floats:
+        """Return each cell's (N,) log brightness, relative to the disc's."""
+        return self.data.basis.terms @ self.shading + self.pull * self.local
+
+    def corrected(self, *, patches: bool = True) -> Floats:
+        """Return the (N,) values without their shading, and by default without patches of brightness."""
         responses = self.belief[:, : self.size] @ dosage.responses(self.dosage, self.means)
-        values: Floats = self.data.values - responses * (self.data.basis.terms @ self.shading)
-        return values
+        return self.data.values - responses * (self.gain() - (not patches) * self.pull * self.local)
 
     def improve(self, steps: int, sweeps: int = 1) -> None:
         """Take up to `steps` steps of EM, after as many `sweeps` of the messages if it is the first."""
@@ -109,7 +115,7 @@ class Fit:
         for _ in range(steps):
             if self._change < _TOLERANCE:
                 break
-            belief, shading = self.belief.copy(), self.shading
+            belief, shading, pull = self.belief.copy(), self.shading, self.pull
             self._update_levels()
             # Users label the cells that break the rule, which would teach it that neighbours say little.
             gain = self._update_field() if self.size > 1 and self.steps and not self.genotypes else 0.0
@@ -117,10 +123,9 @@ class Fit:
             self.infer()
             if self.steps % 5 == 4 and not self.prior:
                 self._update_tails()
-            self._change = (
-                np.abs(self.belief - belief).sum() / len(belief) + np.abs(shading - self.shading).sum()
-            )
-            if gain > _SLIGHT_GAIN or (self.size > 1 and self.steps == 1):
+            self._change = np.abs(self.belief - belief).sum() / len(belief) + abs(pull - self.pull) / 10
+            self._change += np.abs(shading - self.shading).sum()
+            if gain > _SLIGHT_GAIN or self.steps <= 2:
                 self._change = math.inf
         # The likelihood of each level given all the others, which needs no partition function.
         constant = len(self.data.measured) * dosage.log_constant(self.tails)
@@ -147,9 +152,15 @@ class Fit:
         data = self.data
         responses = dosage.responses(self.dosage, self.means)
         centres: Floats = self.means[:, None] + responses[:, None] * (data.basis.terms @ self.shading)
-        if self.patchy or self.dosage == "floor":
-            self._levers = np.clip(data.around_scaled - centres, -1, 1)
-            centres += self.pull * self._levers
+        if self.dosage == "floor":
+            centres[1:] += self.spill * np.clip(data.around_scaled - centres[1:], -1, 1)
+        if self.steps:
+            # The neighbours' residuals, weighted as EM weighs them, and shrunk where they are few.
+            weights = (self.belief * self._evidence[1]).T[: self.size] * responses[:, None]
+            residuals = np.nan_to_num((weights * (data.values - centres)).sum(axis=0))
+            self.local = data.nearby @ residuals / (data.nearby @ (responses @ weights) + 1)
+        self._levers = responses[:, None] * self.local
+        centres += self.pull * self._levers
         if self.dosage == "floor":
             floor = math.sinh(self.means[0])
             excess = np.maximum(data.around - floor, 0)
@@ -176,7 +187,7 @@ class Fit:
             return
         slope, curvature = (leaning - levered * moved) / self.spreads, squared / self.spreads**2
         lit = slice(1 if self.dosage == "floor" else 0, None)
-        self.pull = min(max(self.pull + slope[lit].sum() / (curvature[lit].sum() + 1), 0.0), _MOST_PULL)
+        self.pull += slope[lit].sum() / (curvature[lit].sum() + 1)
         if self.dosage == "floor":
             self.spill = min(max(self.spill + slope[0] / (curvature[0] + 1), 0.0), _MOST_SPILL)
             if self.size == 3:
@@ -185,6 +196,7 @@ class Fit:
             squares * self.spreads**2, self.counts, self.dosage, responses, self.data.noise, self.data.extent
         )
         self.dosage = dosage.revise_model(self.dosage, self.means)
+        self.pull = min(max(self.pull, 0.0), MOST_PULL - self.spill * (self.dosage == "floor"))
 
     def _solve_levels(self, weight: Floats, first: Floats, terms: Floats) -> Floats:
         """Return one Gauss-Newton step for the means and the shading together, under their priors."""
@@ -196,13 +208,13 @@ class Fit:
         matrix[size:, size:] = basis.gram(terms[-1])
         target = np.concatenate([first / self.spreads, products[size]])
 
-        overstated = _OVERSTATEMENT / (1 - self.pull) ** _STIFFENING
-        information = np.diag(matrix)[size:] + 1e-9
-        sizes = basis.prior_sizes(self.shading + target[size:] / information, 2 * overstated / information)
-        sizes = np.maximum(sizes, _PATCHY_SLOPE * self.pull * (basis.groups <= 1))
+        shared = min(self.pull + self.spill * (self.dosage == "floor"), MOST_PULL)
+        overstated = _OVERSTATEMENT / (1 - shared * (basis.groups < STAIN)) ** _STIFFENING
+        information, unexpected = np.diag(matrix)[size:] + 1e-9, self.shading - basis.expected
+        sizes = basis.prior_sizes(unexpected + target[size:] / information, 2 * overstated / information)
         precision = overstated / sizes**2
         matrix += np.diag(np.concatenate([(weight + 0.5) / self.spreads**2, precision]))
-        target[size:] -= precision * self.shading
+        target[size:] -= precision * unexpected
 
         self._cost = 0.0
         steps = (
@@ -219,7 +231,7 @@ class Fit:
             self._cost += 1.5 * math.log1p(miss**2 / (2 * _STEP_TOLERANCE**2))
         step: Floats = np.linalg.solve(matrix, target)
         self._cost += (
-            np.log1p(information / precision).sum() + precision @ (self.shading + step[size:]) ** 2
+            np.log1p(information / precision).sum() + precision @ (unexpected + step[size:]) ** 2
         ) / 2
         return step
 

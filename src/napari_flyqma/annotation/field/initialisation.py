@@ -4,12 +4,16 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import cg
 
-from napari_flyqma.annotation.field.em import Fit
+from napari_flyqma.annotation.field.em import MOST_PULL, Fit
 from napari_flyqma.annotation.field.observations import Observations
+from napari_flyqma.annotation.field.shading import STAIN
 from napari_flyqma.annotation.results import DosageModel
 from napari_flyqma.model.arrays import Floats
 
+# A second copy doubles the level.
 _COPY = math.log(2)
 # Shading of less than this share of the noise is within EM's reach from none.
 _SLIGHT_SHADING = 0.4
@@ -17,27 +21,60 @@ _SLIGHT_SHADING = 0.4
 _SLOPE = 0.1
 # Cells this far apart in `Observations.order` are compared, near ones first.
 _LAGS = (5, 21, 21, 85, 85, 341)
+# The weight of no change in brightness against a small difference, chosen on simulated patchy markers.
+_SMOOTHNESS = 0.3
 
 
 def initial_fits(data: Observations, by_copies: bool, sizes: list[int]) -> list[Fit]:
-    """Return unfitted hypotheses with each number of classes in `sizes`."""
-    known = np.isfinite(data.values)
+    """Return unfitted hypotheses with each number of classes in `sizes`, under even light and under shading."""
     guessed = initial_shading(data)
-    shadings = [np.zeros_like(guessed)]
+    fits = list(_with_levels(data, by_copies, sizes, np.zeros_like(guessed)))
     if np.linalg.norm(guessed) > _SLIGHT_SHADING * min(data.noise, 0.2):
-        shadings.append(guessed)
-    fits = [Fit(data, "free", [float(np.median(data.values[known]))], guessed)] if 1 in sizes else []
-    for shading in shadings:
-        levels = np.sort((data.smooth - np.tanh(data.smooth) * (data.basis.terms @ shading))[known])
-        for size in sorted(set(sizes) - {1}):
-            seen: list[tuple[DosageModel, Floats]] = []
-            for kind, guess in (_dosage_levels if by_copies else _free_levels)(levels, data.noise, size):
-                means = np.maximum.accumulate(guess) + 0.01 * np.arange(size)
-                alike = np.diff(means).min() / 3
-                if not any(kind == tried and np.abs(other - means).max() < alike for tried, other in seen):
-                    seen.append((kind, means))
-                    fits.append(Fit(data, kind, means, shading))
+        fits += _with_levels(data, by_copies, sizes, guessed)
+    if 1 in sizes:
+        fits.insert(0, Fit(data, "free", [float(np.nanmedian(data.values))], data.basis.expected + guessed))
     return fits
+
+
+def patchy_fits(data: Observations, by_copies: bool, sizes: list[int]) -> list[Fit]:
+    """Return hypotheses in which brightness varies in patches.
+
+    Small differences between neighbours are put down to brightness, large ones to clones, and the small ones
+    are summed over the tissue: the retinex of Land and McCann (1971), J Opt Soc Am 61: 1-11.
+    """
+    shading = initial_shading(data)
+    values = data.smooth - np.tanh(data.smooth) * (data.basis.terms @ shading)
+    lit = values > np.nanquantile(values, 0.9) - 3 * _COPY
+    edges = data.edges[lit[data.edges].all(axis=1)]
+    signs, starts = np.tile([1.0, -1.0], len(edges)), 2 * np.arange(len(edges) + 1)
+    across = sparse.csr_array((signs, edges.ravel(), starts), shape=(len(edges), len(values)))
+    changes, gain = across @ np.nan_to_num(values), np.zeros(len(values))
+    for _ in range(3):
+        small = np.exp(-(((changes - across @ gain) / data.noise) ** 2) / 2)
+        matrix = across.T @ sparse.diags_array(small + _SMOOTHNESS) @ across
+        gain = cg(matrix + 2e-3 * sparse.eye_array(len(gain)), across.T @ (small * changes), gain, rtol=1e-2)[0]
+    gain -= gain[lit].mean()
+    smooth = gain @ data.basis.terms / len(gain) * (data.basis.groups < STAIN)
+    return list(_with_levels(data, by_copies, sizes, shading + smooth, gain - data.basis.terms @ smooth))
+
+
+def _with_levels(
+    data: Observations, by_copies: bool, sizes: list[int], shading: Floats, local: Floats | None = None
+) -> Iterator[Fit]:
+    """Yield a fit for each distinct guess at the levels of two or more classes."""
+    gain = data.basis.terms @ shading + (0 if local is None else local)
+    levels = np.sort((data.smooth - np.tanh(data.smooth) * gain)[np.isfinite(data.values)])
+    for size in sorted(set(sizes) - {1}):
+        seen: list[tuple[DosageModel, Floats]] = []
+        for kind, guess in (_dosage_levels if by_copies else _free_levels)(levels, data.noise, size):
+            means = np.maximum.accumulate(guess) + 0.01 * np.arange(size)
+            alike = np.diff(means).min() / 3
+            if not any(kind == tried and np.abs(other - means).max() < alike for tried, other in seen):
+                seen.append((kind, means))
+                fit = Fit(data, kind, means, data.basis.expected + shading)
+                if local is not None:
+                    fit.local, fit.pull = local, MOST_PULL
+                yield fit
 
 
 def initial_shading(data: Observations) -> Floats:
@@ -46,12 +83,12 @@ def initial_shading(data: Observations) -> Floats:
     A regression on position would take large clones for shading. Here pairs that differ by much count for
     nothing, and the pairs reach further as the estimate improves.
     """
-    terms, groups = data.basis.terms, data.basis.groups
-    shading: Floats = np.zeros(len(groups))
+    groups = data.basis.groups[data.basis.groups < STAIN]
+    terms, shading = data.basis.terms[:, : len(groups)], np.zeros(len(groups))
     # Dark cells say nothing of brightness.
     lit = data.order[data.smooth[data.order] > np.nanquantile(data.smooth, 0.9) - 4 * _COPY]
     if not len(groups) or len(lit) < 30:
-        return shading
+        return np.zeros(len(data.basis.groups))
     terms, values = terms[lit], data.smooth[lit]
     # Planes cut through the same clones, so their mean levels differ by shading alone.
     depth = groups == 1
@@ -63,7 +100,7 @@ def initial_shading(data: Observations) -> Floats:
         for _ in range(2):
             weighted = design.T * np.exp(-(((changes - design @ shading) / width) ** 2) / 2)
             shading = np.linalg.solve(weighted @ design + ridge, weighted @ changes)
-    return shading
+    return np.pad(shading, (0, len(data.basis.groups) - len(groups)))
 
 
 def _free_levels(levels: Floats, noise: float, size: int) -> Iterator[tuple[DosageModel, list[float]]]:

@@ -6,82 +6,23 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.spatial import KDTree
 
 from napari_flyqma.annotation.field.propagation import Links, link_cells
-from napari_flyqma.annotation.signals import Signal, bright_level
+from napari_flyqma.annotation.field.shading import ShadingBasis
+from napari_flyqma.annotation.signals import Signal, bright_level, local_noise
 from napari_flyqma.model.arrays import Floats, Integers
 from napari_flyqma.model.schemes import UNLABELLED
 
-_DEGREE = 4
-_DEPTH_DEGREE = 3
-# Higher degrees are left out until there are this many cells for each term.
-_CELLS_A_TERM = 15
-#: The sizes of shading (standard deviation of a term, in log units) among which the data choose.
-_SIZES = np.array([1e-4, 0.01, 0.02, 0.04, 0.08, 0.16, 0.32])
 # Below this share of the bright level the scale turns from logarithmic to linear, so zero is no special case.
+# The darkest cells of the labelled layer read about this much.
 _UNIT = 0.01
 # The lowest or highest value is a limit of the detector if this many cells have it, among many other values.
 _TIES = 3
 _DISTINCT = 10
+# Cells in a patch of a sample: several clones' worth in the reference cultures.
 _PATCH = 250
-
-
-@dataclass(frozen=True, eq=False)
-class ShadingBasis:
-    """Orthonormal polynomials over the cells.
-
-    `terms` is (N, B), each with mean 0 and variance 1. `groups` (B,) numbers the sets of terms that share a
-    prior: 0 for slopes in the plane, 1 for depth, then one for each higher degree.
-    """
-
-    terms: Floats
-    groups: Integers
-
-    @classmethod
-    def over(cls, cells: pd.DataFrame) -> Self:
-        """Build the basis for one disc. It does not depend on the units or the direction of x and y."""
-        y, x, *depths = (_standard(cells[axis].to_numpy(float)) for axis in "yxzt" if axis in cells)
-        powers = [(0, [y, x]), (1, [z**power for z in depths for power in range(1, _DEPTH_DEGREE + 1)])]
-        highest = powers[0][1]
-        for degree in range(2, _DEGREE + 1):
-            highest = [highest[0] * y, *(term * x for term in highest)]
-            powers.append((degree, highest))
-        powers.insert(3, (_DEGREE + 1, [z * axis for z in depths for axis in (y, x)]))
-        terms = np.empty((1 + sum(len(members) for _, members in powers), len(cells)))
-        terms[0] = 1
-        groups: list[int] = []
-        for group, members in powers:
-            for term in members if len(groups) + len(members) <= len(cells) / _CELLS_A_TERM else ():
-                earlier = terms[: len(groups) + 1]
-                rest = term - (earlier @ term / len(cells)) @ earlier
-                if rest.std() > 1e-4:
-                    groups.append(group)
-                    terms[len(groups)] = rest / rest.std()
-        return cls(np.ascontiguousarray(terms[1 : len(groups) + 1].T), np.array(groups, int))
-
-    def take(self, rows: Integers) -> Self:
-        """Return the same polynomials at some of the cells."""
-        return type(self)(self.terms[rows], self.groups)
-
-    def gram(self, weights: Floats) -> Floats:
-        """Return the (B, B) weighted sums of products of the terms."""
-        weighted = self.terms * np.sqrt(weights)[:, None]
-        return weighted.T @ weighted
-
-    def prior_sizes(self, estimates: Floats, variances: Floats) -> Floats:
-        """Choose for each group the size that best explains its terms' noisy estimates; return it by term."""
-        total = _SIZES[:, None] ** 2 + variances
-        misfit = (np.log(total) + estimates**2 / total) @ (self.groups[:, None] == self.groups)
-        sizes: Floats = _SIZES[misfit.argmin(axis=0)]
-        return sizes
-
-
-def _standard(values: Floats) -> Floats:
-    """Scale to about -1 to 1, and hold back strays, which would bend a polynomial."""
-    low, high = np.quantile(values, [0.01, 0.99])
-    scaled: Floats = np.clip((2 * values - low - high) / (high - low or 1.0), -1.2, 1.2)
-    return scaled
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +34,7 @@ class Observations:
     values : (N,) floats
         `asinh(level / unit)`; NaN where missing.
     smooth : (N,) floats
-        The same, averaged with those of neighbours that are alike.
+        The same, less the shading that the stain suggests, averaged with neighbours that are alike.
     around : (N,) floats
         The mean level of a cell's neighbours, in units.
     noise : float
@@ -131,10 +72,11 @@ class Observations:
                 clipped[values == distinct[end]] = side
         tissue = signal.tissue
         links = link_cells(tissue.edges, len(values))
-        noise = _local_spread(values, tissue.edges)
-        smooth = _denoise(values, tissue.edges, noise)
+        basis = ShadingBasis.over(tissue.cells).with_stain(tissue, values)
+        evened = values - np.tanh(values) * (basis.terms @ basis.expected)
+        noise = local_noise(evened, tissue.edges)
+        smooth = _denoise(evened, tissue.edges, noise)
         order = KDTree(tissue.positions, leafsize=4).indices
-        basis = ShadingBasis.over(tissue.cells)
         around = np.nan_to_num(
             tissue.neighbour_mean(np.sinh(np.minimum(values, np.nanquantile(values, 0.99))))
         )
@@ -146,6 +88,17 @@ class Observations:
     def around_scaled(self) -> Floats:
         """`around`, on the scale of `values`."""
         return np.arcsinh(self.around)
+
+    @cached_property
+    def nearby(self) -> sparse.csr_array:
+        """(N, N) weights of the other cells: the number of paths of one or two edges that lead to each."""
+        count = len(self.values)
+        # Hundreds of cells at one point are no neighbourhood, and their paths would fill the memory.
+        edges = self.edges[(np.diff(self.links.starts) < 100)[self.edges].all(axis=1)].astype(np.int32)
+        near = sparse.csr_array((np.ones(len(edges), np.float32), tuple(edges.T)), shape=(count, count))
+        near = near + near.T
+        paths = near + near @ near
+        return paths - sparse.diags_array(paths.diagonal())
 
     @cached_property
     def measured(self) -> Integers:
@@ -206,13 +159,6 @@ def _natural_unit(levels: Floats) -> float:
     noise = float(np.median(negative)) if len(negative) >= max(_TIES, 0.005 * len(levels)) else 0.0
     bright = bright_level(levels)
     return max(_UNIT * bright, min(3 * noise, bright))
-
-
-def _local_spread(values: Floats, edges: Integers) -> float:
-    """Estimate the noise from differences between neighbours, most of which are of one class."""
-    changes = np.abs(values[edges[:, 0]] - values[edges[:, 1]])
-    changes = changes[changes > 0]
-    return float(np.median(changes)) if len(changes) else 0.2
 
 
 def _denoise(values: Floats, edges: Integers, noise: float) -> Floats:
