@@ -13,8 +13,8 @@ from napari_flyqma.annotation.settings import AnnotationSettings
 from napari_flyqma.annotation.signals import (
     Tissue,
     bright_level,
-    make_signals,
     check_markers,
+    make_signals,
     sample,
     split_discs,
 )

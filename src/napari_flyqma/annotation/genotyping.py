@@ -11,7 +11,7 @@ from napari_flyqma.annotation.field.naming import settle_names
 from napari_flyqma.annotation.paper import call_by_mixture
 from napari_flyqma.annotation.results import Annotation, AnnotationModel, Calls, FieldModel, MixtureModel
 from napari_flyqma.annotation.settings import AnnotationSettings
-from napari_flyqma.annotation.signals import Signal, check_genotypes, make_signals, check_markers, split_discs
+from napari_flyqma.annotation.signals import Signal, check_genotypes, check_markers, make_signals, split_discs
 from napari_flyqma.model.arrays import Floats, Integers
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.notes import Note, about

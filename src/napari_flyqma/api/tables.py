@@ -30,6 +30,7 @@ def annotate(table: pd.DataFrame, marker: str | Sequence[str], **options: Any) -
         A row a cell, with `x`, `y` and the marker; optionally `disc`, `t`, `z` and `genotype_manual`.
     marker : str or list of str
     **options
+        `nuclear`, the stain's column, so that a grazed or shaded nucleus is not taken for a clone;
         `scheme`, `method`, `genotypes` and `shared`, as in the recipe; `model`, a saved model to apply;
         `use_manual=True` to fit with `genotype_manual` as evidence; `x` and `y` to name the positions.
 
@@ -55,6 +56,7 @@ def annotate_table(
     table: pd.DataFrame,
     marker: str | Sequence[str],
     *,
+    nuclear: str | None = None,
     model: Model = None,
     use_manual: bool = False,
     x: str | None = None,
@@ -76,6 +78,7 @@ def annotate_table(
         cells.assign(disc=_image_names(cells)) if "image" in cells or "condition" in cells else cells,
         find_columns(cells, marker),
         annotation.AnnotationSettings.parse(({"scheme": model.scheme} if model else {}) | settings),
+        nuclear=nuclear,
         fixed=manual if use_manual else None,
         model=model,
         progress=progress,

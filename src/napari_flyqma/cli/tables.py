@@ -24,6 +24,10 @@ def annotate(
         list[str], typer.Option(metavar="COLUMN", help="The clonal marker. Repeat it for several.")
     ],
     out: Annotated[Path, typer.Option(metavar="CSV", help="The table to write: .csv, .xlsx or .parquet.")],
+    nuclear: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="The stain. What dims it too is not taken for a clone."),
+    ] = None,
     use_manual: Annotated[
         bool, typer.Option("--use-manual", help="Fit with genotype_manual as evidence.")
     ] = False,
@@ -50,7 +54,13 @@ def annotate(
         with new_file(out, overwrite=overwrite, inputs=(table,)) as temporary:
             with naming(table):
                 cells, result = annotate_table(
-                    cells, marker, model=fitted, use_manual=use_manual, progress=progress, **given(settings)
+                    cells,
+                    marker,
+                    nuclear=nuclear,
+                    model=fitted,
+                    use_manual=use_manual,
+                    progress=progress,
+                    **given(settings),
                 )
             write_table(temporary, cells)
             if save_model:

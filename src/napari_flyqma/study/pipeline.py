@@ -113,6 +113,7 @@ def channel_check(group: Group, _: Progress) -> ChannelCheck:
     reads=[measured],
     uses=lambda group: (
         (group.context.recipe.annotation.replace(names=()), group.context.annotation_model),
+        group.discs[0].roles.nuclear,
         [(disc.name, disc.roles.marker, disc.record.given_genotypes, disc.evidence) for disc in group.discs],
     ),
     cost=3,
@@ -130,6 +131,7 @@ def genotypes(group: Group, progress: Progress) -> Callable[[], annotation.Annot
         pd.concat([disc.measured.assign(disc=disc.name) for disc in discs], ignore_index=True),
         require_marker(first.roles, first.channels),
         context.recipe.annotation.replace(names=(), shared=len(discs) > 1),
+        nuclear=first.roles.nuclear,
         fixed=np.concatenate([manual_genotypes(disc, given_only=True) for disc in discs]),
         model=context.annotation_model,
         separate_process=context.interactive,
@@ -152,7 +154,7 @@ def tissue(replicate: Replicate, _: Progress) -> Callable[[], clone_analysis.Tis
 @step(MOSAIC, per="image", task="Correcting", reads=[measured, background, genotypes])
 def levels(image: ImageResults, _: Progress) -> bleedthrough.Levels:
     """The cells with their neighbours and automatic genotypes, so that a click refits nothing."""
-    called = genotype_columns(image.disc, image.annotation, image.group.first_row(image.disc))
+    called = genotype_columns(image.disc, genotypes(image.group), image.group.first_row(image.disc))
     return bleedthrough.Levels.of(image.disc.measured, called["genotype_auto"].to_numpy(), image.disc.survey)
 
 
@@ -183,6 +185,7 @@ def correction(experiment: Experiment, _: Progress) -> bleedthrough.Correction:
     # Of the correction it reads only its own rows, so that an edit to another image outdates nothing here.
     uses=lambda image: (
         [one.key for one in image.corrected.values()],
+        image.annotation and image.annotation.models.get(image.disc.name),
         image.disc.record.model_copy(update={"reviewed": False, "excluded": False}),
         (image.disc.roles, image.disc.marked, image.disc.selection, image.disc.recipe.comparison.age),
     ),

@@ -30,12 +30,16 @@ def find_debris(signal: Signal) -> Booleans:
     sums, counts = (np.bincount(here[dimmer], part, count) for part in (levels[there[dimmer]], None))
     base = np.divide(sums, counts, out=levels.copy(), where=counts > 0)
     steps = np.log(levels / base) / local_noise(np.log(levels), tissue.edges)
-    usual = np.median(np.nan_to_num(signal.displacement))
-    bright = (steps > _STANDS_OUT) | (steps > 1) & (signal.displacement > max(2 * _STANDS_OUT * usual, _OFF_CENTRE / 2))
+    usual = float(np.median(np.nan_to_num(signal.displacement)))
+    bright = (steps > _STANDS_OUT) | (steps > 1) & (
+        signal.displacement > max(2 * _STANDS_OUT * usual, _OFF_CENTRE / 2)
+    )
 
     # Bright nuclei that touch are judged together, so that a clone's glow on its neighbours is no speck.
     joined = tissue.edges[bright[tissue.edges].all(axis=1)]
-    patch = connected_components(sparse.coo_array((np.ones(len(joined)), joined.T), (count, count)))[1][bright]
+    patch = connected_components(sparse.coo_array((np.ones(len(joined)), joined.T), (count, count)))[1][
+        bright
+    ]
     patch, excess = np.unique(patch, return_inverse=True)[1], (levels - base)[bright]
     light = np.bincount(patch, excess)
     level = np.bincount(patch, excess**2) / light
@@ -53,5 +57,8 @@ def find_debris(signal: Signal) -> Booleans:
         for own in (level[off_centre], level[small & ~off_centre])
     )
     debris = np.zeros(count, bool)
-    debris[bright] = (small & (specks * (1 + off_centre) > others))[patch] | ~even & (specks > others + 3)[patch]
-    return debris & (signal.fixed == UNLABELLED)
+    debris[bright] = (small & (specks * (1 + off_centre) > others))[patch] | ~even & (specks > others + 3)[
+        patch
+    ]
+    debris[signal.fixed != UNLABELLED] = False
+    return debris

@@ -26,7 +26,7 @@ _SMOOTHNESS = 0.3
 
 
 def initial_fits(data: Observations, by_copies: bool, sizes: list[int]) -> list[Fit]:
-    """Return unfitted hypotheses with each number of classes in `sizes`, under even light and under shading."""
+    """Return unfitted hypotheses with each number of classes in `sizes`, with and without shading."""
     guessed = initial_shading(data)
     fits = list(_with_levels(data, by_copies, sizes, np.zeros_like(guessed)))
     if np.linalg.norm(guessed) > _SLIGHT_SHADING * min(data.noise, 0.2):
@@ -48,11 +48,14 @@ def patchy_fits(data: Observations, by_copies: bool, sizes: list[int]) -> list[F
     edges = data.edges[lit[data.edges].all(axis=1)]
     signs, starts = np.tile([1.0, -1.0], len(edges)), 2 * np.arange(len(edges) + 1)
     across = sparse.csr_array((signs, edges.ravel(), starts), shape=(len(edges), len(values)))
-    changes, gain = across @ np.nan_to_num(values), np.zeros(len(values))
+    changes = across @ np.nan_to_num(values)
+    gain: Floats = np.zeros(len(values))
     for _ in range(3):
         small = np.exp(-(((changes - across @ gain) / data.noise) ** 2) / 2)
         matrix = across.T @ sparse.diags_array(small + _SMOOTHNESS) @ across
-        gain = cg(matrix + 2e-3 * sparse.eye_array(len(gain)), across.T @ (small * changes), gain, rtol=1e-2)[0]
+        gain = cg(matrix + 2e-3 * sparse.eye_array(len(gain)), across.T @ (small * changes), gain, rtol=1e-2)[
+            0
+        ]
     gain -= gain[lit].mean()
     smooth = gain @ data.basis.terms / len(gain) * (data.basis.groups < STAIN)
     return list(_with_levels(data, by_copies, sizes, shading + smooth, gain - data.basis.terms @ smooth))
@@ -84,7 +87,8 @@ def initial_shading(data: Observations) -> Floats:
     nothing, and the pairs reach further as the estimate improves.
     """
     groups = data.basis.groups[data.basis.groups < STAIN]
-    terms, shading = data.basis.terms[:, : len(groups)], np.zeros(len(groups))
+    terms = data.basis.terms[:, : len(groups)]
+    shading: Floats = np.zeros(len(groups))
     # Dark cells say nothing of brightness.
     lit = data.order[data.smooth[data.order] > np.nanquantile(data.smooth, 0.9) - 4 * _COPY]
     if not len(groups) or len(lit) < 30:

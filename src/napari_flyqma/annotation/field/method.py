@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from napari_flyqma.annotation.field.debris import find_debris
 from napari_flyqma.annotation.field.em import Fit, Prior
+from napari_flyqma.annotation.field.naming import disagreement, explain, match_levels, name_classes
 from napari_flyqma.annotation.field.observations import Observations
 from napari_flyqma.annotation.field.propagation import CLASSES, PAIRS
-from napari_flyqma.annotation.field.naming import disagreement, explain, match_levels, name_classes
 from napari_flyqma.annotation.field.selection import select_model
 from napari_flyqma.annotation.field.shading import ShadingBasis
-from napari_flyqma.annotation.field.debris import find_debris
 from napari_flyqma.annotation.results import Calls, Diagnostics, FieldModel
 from napari_flyqma.annotation.signals import Signal, Tissue
 from napari_flyqma.model.arrays import Booleans, Floats
@@ -57,7 +57,12 @@ def call_by_field(signals: Sequence[Signal], model: FieldModel | None) -> Iterat
 
 
 def _read_out(
-    fit: Fit, signal: Signal, debris: Booleans, model: FieldModel, scores: dict[int, float], notes: tuple[Note, ...]
+    fit: Fit,
+    signal: Signal,
+    debris: Booleans,
+    model: FieldModel,
+    scores: dict[int, float],
+    notes: tuple[Note, ...],
 ) -> Calls:
     belief, tissue = fit.belief[:, : fit.size], signal.tissue
     informative = np.isfinite(signal.values) | np.isin(signal.fixed, model.genotypes)

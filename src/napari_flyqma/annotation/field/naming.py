@@ -103,9 +103,9 @@ def _likeliest(fit: Fit, signal: Signal) -> tuple[int, ...]:
     if signal.pair is not None:
         if named := _lost_markers(fit, signal):
             return named
-    elif fit.dosage == "floor" and fit.counts[1] >= _STRAYS * fit.counts.sum():
-        return (0, 1)
-    elif _lacks_marker(fit, signal):
+    elif (fit.dosage == "floor" and fit.counts[1] >= _STRAYS * fit.counts.sum()) or _lacks_marker(
+        fit, signal
+    ):
         return (0, 1)
     elif fit.counts[1] < _STRAYS * fit.counts.sum():
         return (1, 2)
@@ -154,7 +154,9 @@ def _is_settled(fit: Fit, signal: Signal, genotypes: tuple[int, ...]) -> bool:
     return bool(dark) == (genotypes == (0, 1))
 
 
-def match_levels(model: FieldModel, own: FieldModel, usual: int) -> dict[tuple[int, ...], tuple[float, float]]:
+def match_levels(
+    model: FieldModel, own: FieldModel, usual: int
+) -> dict[tuple[int, ...], tuple[float, float]]:
     """Pair a disc's largest classes with a model's in every way.
 
     Returns, by the genotypes that its classes then have (-1 for one left over), the log odds against the
@@ -177,7 +179,9 @@ def match_levels(model: FieldModel, own: FieldModel, usual: int) -> dict[tuple[i
     return options
 
 
-def settle_names(found: Annotation, disc: str, rows: Integers, others: Sequence[AnnotationModel]) -> Annotation:
+def settle_names(
+    found: Annotation, disc: str, rows: Integers, others: Sequence[AnnotationModel]
+) -> Annotation:
     """Name a disc's two levels by those of discs that have all three genotypes.
 
     Parameters

@@ -25,7 +25,7 @@ _CLASS_PENALTY = (0.0, 2.0, 2.8)
 _BACKGROUND_PENALTY = 0.5
 # Any model is slightly wrong, so that with enough cells more classes always fit better by about this a cell.
 _MISFIT = 0.002
-# Patches can mimic the clones of a noisy marker, and come within this a cell of them on the reference cultures.
+# Patches can mimic the clones of a noisy marker: on the reference cultures, to within this a cell.
 _PULL_PENALTY = 0.015
 # Classes fewer spreads apart than this barely show how many they are. Recombination makes twins, so three
 # are then likelier than two by this many log(cells). Both were chosen on the reference cultures.
@@ -87,7 +87,9 @@ def _compare_fits(fits: list[Fit], signal: Signal, fewest: int) -> dict[Fit, Ran
         running = [
             fit
             for fit in sorted(fits, key=lambda fit: -ranks[fit].score)
-            if fit.size > 1 and ranks[fit].score >= leader - margin * cells and (ranks[fit].plausible or number < 2)
+            if fit.size > 1
+            and ranks[fit].score >= leader - margin * cells
+            and (ranks[fit].plausible or number < 2)
         ]
         for fit in running[:places] + [fit for fit in fits if fit.size == 1]:
             ranks[fit] = advance(fit, steps)
@@ -124,20 +126,24 @@ def _is_abrupt(fit: Fit) -> bool:
 
 
 def _stands_apart(fit: Fit, values: Floats, lower: int, by_copies: bool) -> bool:
-    """Tell whether a class and the next differ as dosage would have it, and are apart in level or in place."""
+    """Tell whether a class and the next differ as dosage would, and are apart in level or in place."""
     means, spreads = fit.means[lower : lower + 2], fit.spreads[lower : lower + 2]
     step = means[1] - means[0]
     separation = step / spreads.mean()
     from_floor = fit.dosage == "floor" and lower == 0
     if by_copies and fit.size == 3 and step > LARGE_STEP and not from_floor:
         return False
-    if (step < (LARGE_STEP if from_floor else SMALL_STEP) or fit.dosage == "raised") and separation < _BLURRED:
+    if (
+        step < (LARGE_STEP if from_floor else SMALL_STEP) or fit.dosage == "raised"
+    ) and separation < _BLURRED:
         return False
     if not by_copies and fit.size == 2:
         if step > max(min(_SWITCH, _PLAIN * math.hypot(spreads.mean(), fit.gain().std())), math.log(2)):
             return True
         # No dosage vouches for a lesser step, and autofluorescence makes such: in patches, or in most cells.
-        if fit.pull * fit.local.std() > _PATCHY or (fit.counts[1] > HOST * fit.counts.sum() and step > SMALL_STEP * 2):
+        if fit.pull * fit.local.std() > _PATCHY or (
+            fit.counts[1] > HOST * fit.counts.sum() and step > SMALL_STEP * 2
+        ):
             return False
     # Scattered cells at half the level may just be out of focus.
     plain = separation > _PLAIN and fit.tails >= 15 and (from_floor or (not by_copies and fit.size == 3))
@@ -155,10 +161,12 @@ def _stands_apart(fit: Fit, values: Floats, lower: int, by_copies: bool) -> bool
     if fit.dosage == "floor" and not from_floor:
         side[fit.belief[:, 0] > 0.5] = np.nan
     correlation, score = fit.data.autocorrelation(side)
-    # Noise hides all but the share of the variance that lies between the classes. A twin spot has its dark
-    # clone to vouch for it.
-    between = fit.counts[:2].prod() / fit.counts[:2].sum() ** 2 * separation**2
-    return score > _SIGNIFICANT and (lower > 0 or correlation > _TOGETHER * between / (1 + between))
+    if fit.dosage == "floor" and fit.means[1] - fit.means[0] > LARGE_STEP:
+        return score > _SIGNIFICANT
+    # With no dark clone to vouch for them, they must do so plainly, since grazed nuclei gather a little too.
+    # Noise hides all but the share of the variance that lies between the classes.
+    between = fit.counts[lower : lower + 2].prod() / fit.counts[lower : lower + 2].sum() ** 2 * separation**2
+    return score > _SIGNIFICANT and correlation > _TOGETHER * between / (1 + between)
 
 
 def _has_valley(values: Floats, means: Floats) -> bool:

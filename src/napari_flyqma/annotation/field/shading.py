@@ -57,7 +57,9 @@ class ShadingBasis:
                 if rest.std() > 1e-4:
                     groups.append(group)
                     terms[len(groups)] = rest / rest.std()
-        return cls(np.ascontiguousarray(terms[1 : len(groups) + 1].T), np.array(groups, int), np.zeros(len(groups)))
+        return cls(
+            np.ascontiguousarray(terms[1 : len(groups) + 1].T), np.array(groups, int), np.zeros(len(groups))
+        )
 
     def with_stain(self, tissue: Tissue, values: Floats) -> Self:
         """Add what the stain shows of how well each nucleus is seen; `values` are the marker's log levels."""
@@ -97,7 +99,7 @@ class ShadingBasis:
 
 
 def _regress_neighbours(values: Floats, terms: Floats, edges: Integers) -> Floats:
-    """Regress differences between neighbours by least absolute deviations, which clone borders do not sway."""
+    """Regress differences between neighbours by least absolute deviations, which borders do not sway."""
     # Dark cells say nothing of brightness.
     edges = edges[(values > np.nanquantile(values, 0.9) - math.log(4))[edges].all(axis=1)]
     here, there = edges[sample(np.arange(len(edges)), 20_000)].T
@@ -114,5 +116,3 @@ def _standard(values: Floats) -> Floats:
     low, high = np.quantile(values, [0.01, 0.99])
     scaled: Floats = np.clip((2 * values - low - high) / (high - low or 1.0), -1.2, 1.2)
     return scaled
-
-

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from napari_flyqma.annotation import Annotation
+from napari_flyqma.annotation import Annotation, settle_names
 from napari_flyqma.bleedthrough import Corrected, Correction, describe_channels
 from napari_flyqma.clones import Tissue
 from napari_flyqma.comparison import Comparison
 from napari_flyqma.model.errors import InputError
-from napari_flyqma.model.notes import Note, about
+from napari_flyqma.model.notes import Note, about, codes
 from napari_flyqma.model.uncertainty import Uncertainty
 from napari_flyqma.study import pipeline
 from napari_flyqma.study.discs.disc import Disc
@@ -82,8 +82,13 @@ class ImageResults(Unit):
 
     @property
     def annotation(self) -> Annotation | None:
-        """The annotator's own result; its `models` and `diagnostics` are keyed by disc name."""
-        return pipeline.genotypes(self.group)
+        """The annotator's result, keyed by disc name. Two levels are named by the other images' three."""
+        found = pipeline.genotypes(self.group)
+        if not found or len(self.group.discs) > 1 or "two-levels" not in codes(found.notes):
+            return found
+        others = (pipeline.genotypes(image.group) for image in self._experiment().images)
+        models = [model for other in others if other for model in other.models.values()]
+        return settle_names(found, self.disc.name, np.arange(len(found.genotype)), models)
 
     @property
     def annotation_notes(self) -> list[Note]:
