@@ -53,8 +53,8 @@ def test_simulated_discs_give_their_true_effect_and_genotypes(discs, tmp_path):
 
 def test_the_table_functions_agree_with_the_study(study):
     cells = study.cells
-    bare = cells[["x", "y", "RFP", "GFP", "GFP_corrected"]]
-    annotated = fq.annotate(bare, marker="rfp")
+    bare = cells[["x", "y", "DAPI", "RFP", "GFP", "GFP_corrected"]]
+    annotated = fq.annotate(bare, marker="rfp", nuclear="dapi")
     assert annotated["genotype"].equals(cells["genotype"])
     columns = ["fold_change", "ci_low", "p", "p_mann_whitney"]
     assert_frame_equal(fq.compare(annotated, reporter="GFP")[columns], study.comparison[columns])
@@ -198,10 +198,8 @@ def test_a_sheet_joins_images_into_discs(discs, tmp_path):
 
 def test_a_table_is_a_study_with_no_image(study, tmp_path):
     cells = study.cells
-    (cells[["x", "y"]] * 0.01 - 7).assign(RFP=cells["RFP"], GFP=cells["GFP"]).to_csv(
-        tmp_path / "t.csv", index=False
-    )
-    table = fq.run(tmp_path / "t.csv", out=tmp_path / "out", **ROLES)
+    (cells[["x", "y"]] * 0.01 - 7).join(cells[["DAPI", "RFP", "GFP"]]).to_csv(tmp_path / "t.csv", index=False)
+    table = fq.run(tmp_path / "t.csv", out=tmp_path / "out", **ROLES | {"nuclear": "DAPI"})
     assert table.cells["genotype"].equals(cells["genotype"])
     disc = table.disc()
     places = np.rint(disc.grid.voxels(disc.measured)).astype(int)
@@ -231,7 +229,7 @@ def test_a_silhouette_layer_opens_with_its_labels(data, tmp_path):
 
 def test_an_index_may_have_the_name_of_a_column(study):
     cells = study.cells.set_index("disc", drop=False)
-    annotated = fq.annotate(cells, marker="RFP")
+    annotated = fq.annotate(cells, marker="RFP", nuclear="DAPI")
     assert annotated.index.equals(cells.index)
     assert fq.compare(annotated, reporter="GFP")["p"].equals(study.comparison["p"])
 

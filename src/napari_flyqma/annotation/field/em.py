@@ -87,7 +87,8 @@ class Fit:
         count = len(data.values)
         self.belief, self._predicted = np.zeros((count, CLASSES)), np.empty(count)
         self._evidence, self._slopes = np.zeros((4, count, CLASSES)), np.empty((count, 2 * CLASSES))
-        self.local, self._levers = np.zeros(count), np.zeros((self.size, count))
+        self.local: Floats = np.zeros(count)
+        self._levers = np.zeros((self.size, count))
         self._messages = np.full((len(data.links.back), CLASSES), 1 / CLASSES)
 
     def moved_to(self, data: Observations) -> Self:
