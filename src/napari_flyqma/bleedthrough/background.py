@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
 from napari_flyqma.bleedthrough.pixels import Survey
@@ -104,17 +105,26 @@ class Levels:
         totals: Floats = levels[:, np.isfinite(levels).all(axis=0)].sum(axis=1)
         return totals
 
-    def against_neighbours(self, values: Floats, count: int = _NEIGHBOURS) -> Floats:
+    def against_neighbours(self, values: Floats, count: int = _NEIGHBOURS, steps: int = 1) -> Floats:
         """Return (N, K) values less their neighbours' mean, which takes out whatever is smooth.
 
-        A row with a value missing, or of a cell with no genotype, is NaN and is nobody's neighbour.
+        With more `steps`, the mean is of the neighbours' means. A row with a value missing, or of a cell with no
+        genotype, is NaN and is nobody's neighbour.
         """
         known = np.isfinite(values).all(axis=1) & (self.genotype != UNLABELLED)
-        padded = np.column_stack([np.where(known[:, None], values, 0), known])
-        sums = sum((padded[rows] for rows in self.near.T[1 : 1 + count]), np.zeros(padded.shape))
+        sums = np.column_stack([np.where(known[:, None], values, 0), known])
+        rows = self.near[:, 1 : 1 + count].ravel()
+        neighbours = csr_array((np.ones(len(rows)), rows, count * np.arange(len(sums) + 1)), [len(sums)] * 2)
+        for _ in range(steps):
+            sums = neighbours @ sums
         relative: Floats = values - sums[:, :-1] / np.maximum(sums[:, -1:], 1)
         relative[~known | (sums[:, -1] == 0)] = np.nan
         return relative
+
+    @property
+    def touching(self) -> Integers:
+        """The (N, 7) rows of each cell and those that touch it."""
+        return self.near[:, : 1 + _TOUCHING]
 
     def tiles(self) -> Integers:
         """Number each cell's tile. A tile is as wide as a neighbourhood, and spans all planes."""
@@ -127,7 +137,7 @@ class Levels:
         """Return the (N,) background of (2, N) levels: the median over a cell and those that touch it."""
         inside, outside = levels
         own = (outside - share * inside) / (1 - share)
-        around = np.sort(own[self.near[:, : 1 + _TOUCHING]], axis=1)  # NaN comes last
+        around = np.sort(own[self.touching], axis=1)  # NaN comes last
         known, rows = np.isfinite(around).sum(axis=1), np.arange(len(own))
         median: Floats = (around[rows, (known - 1) // 2] + around[rows, known // 2]) / 2
         return median

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_flyqma.bleedthrough.background import Estimate, Levels, estimate_share
-from napari_flyqma.model.arrays import Booleans, Floats
+from napari_flyqma.model.arrays import Booleans, Floats, Integers
 from napari_flyqma.model.roles import Roles
 from napari_flyqma.model.schemes import UNLABELLED
 
@@ -26,16 +26,18 @@ CLEAR = 2.5
 _MODEL_ERROR = 0.005
 # Twin-spot markers add up to a constant. Their sum then steps by under this part of their difference.
 _COLLINEAR = 0.2
+# Three rounds of averaging over neighbours take in about 100 cells. In rendered discs with no leak the step from
+# +/− to +/+ then read 0.017, against 0.030 after one round.
+_WIDE = 3
 _SHARES_TRIED = np.linspace(-2, 2, 17)
 
 
 @dataclass(frozen=True, eq=False)
 class Steps:
-    """How one image's levels rise from each of its genotypes to the next, between neighbouring cells.
+    """How one image's levels rise from each of K + 1 genotypes to the next, between neighbouring cells.
 
     Attributes
     ----------
-    genotypes : list of K + 1 int
     sizes : (K, 2, C) array
         Inside and outside, for the reporter and then the other channels.
     covariance : (K, 2 C, K, 2 C) array
@@ -43,15 +45,9 @@ class Steps:
         The reporter's mean above its darkest.
     """
 
-    genotypes: list[int]
     sizes: Floats
     covariance: Floats
     level: float
-
-    def error_of(self, weights: Floats) -> Floats:
-        """Return the (K, K) covariance of the steps of a (2, C) weighted sum of the levels."""
-        summed: Floats = np.einsum("kalb,a,b->kl", self.covariance, weights.ravel(), weights.ravel())
-        return summed
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +115,7 @@ def fit_leaks(
     values = {name: _not_negative(fit[:, 0] @ seen, unseen) for name, fit in own.items()}
     spreads = {name: fit[:, 1:] * seen for name, fit in own.items()}
     bounded = dosage and not fits and tuple(sources[:1]) == roles.marker != (stain,)
-    limits = _dosage_limits(steps, images) if bounded else {}
+    limits = _dosage_limits(images, target, sources[0], stain, share.value) if bounded else {}
     return Leaks(target, stain, channels, share, settled, values, spreads, unseen, limits, list(fits))
 
 
@@ -136,17 +132,11 @@ def measure_steps(image: Levels, channels: Sequence[str]) -> Steps | None:
     design, levels = np.hsplit(table[used], [max(count, 0)])
     if count < 1 or len(design) <= table.shape[1] or np.linalg.matrix_rank(design) < count:
         return None
-    influence, tiles = np.linalg.pinv(design), image.tiles()[used]
+    influence = np.linalg.pinv(design)
     sizes = influence @ levels
-    misfit = levels - design @ sizes
-    # Neighbours are alike, so tiles are the replicates of a sandwich covariance. Steps that rest on n tiles
-    # fit away 1/n of their own scatter, which the classical covariance puts back.
-    scores = np.array([np.bincount(tiles, row * column) for row in influence for column in misfit.T])
-    leverage = np.array([np.bincount(tiles, row**2) for row in influence])
-    lost = np.max((leverage**2).sum(axis=1) / leverage.sum(axis=1) ** 2)
-    covariance = scores @ scores.T + lost * np.kron(influence @ influence.T, np.cov(misfit.T))
+    covariance = _covariance(influence, levels - design @ sizes, image.tiles()[used])
     level = float(inside[known, 0].mean() - image.darkest(channels[:1])[0])
-    return Steps(genotypes.tolist(), sizes.reshape(count, 2, -1), covariance.reshape(sizes.shape * 2), level)
+    return Steps(sizes.reshape(count, 2, -1), covariance.reshape(sizes.shape * 2), level)
 
 
 def pool(estimates: Mapping[str, Estimate], names: Mapping[str, object]) -> dict[str, Estimate]:
@@ -226,7 +216,8 @@ def _fit_steps(steps: Mapping[str, Steps], seen: Floats, share: Estimate) -> dic
         rough = np.linalg.lstsq(
             equations[len(shares) // 2, :, 1:] @ seen.T, equations[len(shares) // 2, :, 0]
         )[0]
-        noise = own.error_of(np.outer([-share.value, 1], np.r_[1, -rough @ seen]))
+        mix = np.outer([-share.value, 1], np.r_[1, -rough @ seen]).ravel()
+        noise = np.einsum("kalb,a,b->kl", own.covariance, mix, mix)
         noise += ((_MODEL_ERROR * own.level) ** 2 or 1e-100) * np.eye(len(noise))
         whitened = np.linalg.solve(np.linalg.cholesky(noise), equations)
         response, design = whitened[..., :1], whitened[..., 1:] @ seen.T
@@ -241,9 +232,10 @@ def _fit_steps(steps: Mapping[str, Steps], seen: Floats, share: Estimate) -> dic
     weights = np.exp((surprise.min() - surprise) / 2)
     estimates = {}
     for name, (values, variances) in fits.items():
-        mean = np.average(values, axis=0, weights=weights)
-        errors = np.sqrt(np.average(variances + (values - mean) ** 2, axis=0, weights=weights))
-        estimates[name] = list(map(Estimate, mean, errors))
+        # The leak is not linear in the share, so its mean would lean to one side.
+        best = [np.interp(np.average(shares, weights=weights), shares, column) for column in values.T]
+        errors = np.sqrt(np.average(variances + (values - best) ** 2, axis=0, weights=weights))
+        estimates[name] = list(map(Estimate, best, errors))
     return estimates
 
 
@@ -254,17 +246,50 @@ def _not_negative(values: Floats, unseen: Floats) -> Floats:
     return np.maximum(values, 0)
 
 
-def _dosage_limits(steps: Mapping[str, Steps], names: Mapping[str, object]) -> dict[str, Estimate]:
+def _dosage_limits(
+    images: Mapping[str, Levels], target: str, marker: str, stain: str | None, share: float
+) -> dict[str, Estimate]:
     """Return the leak that would explain the reporter's whole step from one copy of the marker to two.
 
     A plain step down shows a real effect of the second copy, under which any leak could hide. A slight one
     may be the reporter's own patchiness, which the errors understate.
     """
     ratios = {}
-    for name, own in steps.items():
-        if own.genotypes[-2:] == [1, 2] and (marker := own.sizes[-1, 0, 1]) > 0:
-            ratio, weights = own.sizes[-1, 0, 0] / marker, np.zeros(own.sizes.shape[1:])
-            weights[0, :2] = 1, -ratio
-            ratios[name] = Estimate(ratio, np.sqrt(own.error_of(weights)[-1, -1] + 1e-100) / marker)
-    pooled = pool(ratios, names) if ratios else {}
+    for name, image in images.items():
+        inside, outside = image.read(target, [target, marker, *filter(None, [stain])])
+        if share < 1 / 2:  # the difference has no background in it, and still most of the light
+            inside[:, :2] -= outside[:, :2]
+        copies = image.genotype[:, None] >= [1, 2]
+        size = np.log(image.cells["area"].to_numpy(float))
+        # A cell that is bright in every channel may be called +/+ for that. Its neighbours' genotypes have no
+        # part in it and are the instrument, which needs a neighbourhood wider than a clone.
+        table = np.column_stack(
+            [inside[:, :2], copies, copies[image.touching].mean(axis=1), inside[:, 2:], size]
+        )
+        table = image.against_neighbours(table, steps=_WIDE)
+        used = np.isfinite(table).all(axis=1)
+        if not {1, 2} <= set(image.genotype[used]) or used.sum() <= table.shape[1]:
+            continue
+        levels, own, around, like = np.hsplit(table[used], [2, 4, 6])
+        design, instruments = np.column_stack([own, like]), np.column_stack([around, like])
+        influence = np.linalg.pinv(instruments.T @ design) @ instruments.T
+        sizes = influence @ levels
+        if (step := sizes[1, 1]) > 0:
+            misfit = (levels - design @ sizes) @ [[1], [-sizes[1, 0] / step]]
+            variance = _covariance(influence[1:2], misfit, image.tiles()[used]).item()
+            ratios[name] = Estimate(sizes[1, 0] / step, np.sqrt(variance + 1e-100) / step)
+    pooled = pool(ratios, images) if ratios else {}
     return {name: limit for name, limit in pooled.items() if limit.value > -2 * CLEAR * limit.error}
+
+
+def _covariance(influence: Floats, misfit: Floats, tiles: Integers) -> Floats:
+    """Return the covariance of (K, N) `influence` times (N, C) levels, from their `misfit`.
+
+    Neighbours are alike, so tiles are the replicates of a sandwich covariance. Steps that rest on n tiles fit
+    away 1/n of their own scatter, which the classical covariance puts back.
+    """
+    scores = np.array([np.bincount(tiles, row * column) for row in influence for column in misfit.T])
+    leverage = np.array([np.bincount(tiles, row**2) for row in influence])
+    lost = np.max((leverage**2).sum(axis=1) / leverage.sum(axis=1) ** 2)
+    covariance: Floats = scores @ scores.T + lost * np.kron(influence @ influence.T, np.cov(misfit.T))
+    return covariance
