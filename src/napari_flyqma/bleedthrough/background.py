@@ -20,7 +20,7 @@ from scipy.spatial import KDTree
 
 from napari_flyqma.bleedthrough.pixels import Survey
 from napari_flyqma.model import columns
-from napari_flyqma.model.arrays import Floats, Integers
+from napari_flyqma.model.arrays import DEVIATIONS_PER_MAD, Floats, Integers
 from napari_flyqma.model.graph import sheets
 from napari_flyqma.model.schemes import UNLABELLED
 
@@ -33,6 +33,10 @@ _CLONE_OVER_CELL, _CLONE_OVER_CELL_ERROR = 1.35, 0.2
 _BLUR_ERROR = 0.02
 # With a share over this, subtracting the outside would multiply its errors over sevenfold.
 LARGEST_SHARE = 0.87
+# Cauchy weights with this scale keep 95% of the precision of least squares (Holland and Welsch 1977).
+_CAUCHY = 2.385
+# Reweighting has settled by then, so no result depends on it.
+_ROBUST_STEPS = 10
 # The dimmest tenth of cells form the lower edge: on the real eye disc its slope is the known leak, 0.26.
 _EDGE = 0.1
 
@@ -108,8 +112,8 @@ class Levels:
     def against_neighbours(self, values: Floats, count: int = _NEIGHBOURS, steps: int = 1) -> Floats:
         """Return (N, K) values less their neighbours' mean, which takes out whatever is smooth.
 
-        With more `steps`, the mean is of the neighbours' means. A row with a value missing, or of a cell with no
-        genotype, is NaN and is nobody's neighbour.
+        With more `steps`, the mean is of the neighbours' means. A row with a value missing, or of a cell with
+        no genotype, is NaN and is nobody's neighbour.
         """
         known = np.isfinite(values).all(axis=1) & (self.genotype != UNLABELLED)
         sums = np.column_stack([np.where(known[:, None], values, 0), known])
@@ -167,8 +171,13 @@ def estimate_share(
     inside, outside = np.concatenate(parts).T
     if not inside @ (inside - outside) > 0:  # too few cells, or the outside varies as much as the inside
         return Estimate(float(inside.any()), 1.0)
-    high, low = (max(0.0, by @ outside / (by @ inside)) for by in (inside, inside - outside))
-    scatter = np.linalg.norm(inside * (outside - high * inside)) / (inside @ inside)
+    # Cells at a sharp edge in the background count for less.
+    weights = np.ones(len(inside))
+    for _ in range(_ROBUST_STEPS):
+        high, low = (max(0.0, by @ outside / (by @ inside)) for by in weights * [inside, inside - outside])
+        misfit = outside - low * inside
+        weights = 1 / (1 + (misfit / (_CAUCHY * DEVIATIONS_PER_MAD * np.median(np.abs(misfit)) or 1)) ** 2)
+    scatter = np.linalg.norm(weights * inside * (outside - high * inside)) / (weights * inside @ inside)
     share, doubt = (high + low) / 2, np.hypot(scatter, (high - low) / np.sqrt(12))
     errors = [_CLONE_OVER_CELL * doubt, _CLONE_OVER_CELL_ERROR * share, _BLUR_ERROR]
     return Estimate(_CLONE_OVER_CELL * share, float(np.linalg.norm(errors))).rounded()

@@ -26,8 +26,8 @@ CLEAR = 2.5
 _MODEL_ERROR = 0.005
 # Twin-spot markers add up to a constant. Their sum then steps by under this part of their difference.
 _COLLINEAR = 0.2
-# Three rounds of averaging over neighbours take in about 100 cells. In rendered discs with no leak the step from
-# +/− to +/+ then read 0.017, against 0.030 after one round.
+# Three rounds of averaging over neighbours take in about 100 cells. In rendered discs with no leak the step
+# from +/− to +/+ then read 0.017, against 0.030 after one round.
 _WIDE = 3
 _SHARES_TRIED = np.linspace(-2, 2, 17)
 
