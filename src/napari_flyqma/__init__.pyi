@@ -5,10 +5,10 @@ from .api.runs import track_movies as track_movies
 from .api.scoring import score as score
 from .api.tables import annotate as annotate
 from .api.tables import compare as compare
-from .api.tracking import track as track
+from .api.tables import track as track
 from .io.cell_tables import read_cells as read_cells
+from .io.detections import read_detections as read_detections
 from .io.images import read_image as read_image
-from .io.tracks.detections import read_detections as read_detections
 from .model.errors import FlyqmaError as FlyqmaError
 from .model.errors import InputError as InputError
 from .model.errors import StudyError as StudyError

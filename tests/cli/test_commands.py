@@ -123,7 +123,7 @@ def test_out_overwrites_neither_an_input_nor_other_work(flyqma, analysed, tmp_pa
 
 def test_the_demo_without_a_display_says_where_its_report_is(flyqma, tmp_path, monkeypatch):
     # Only for this module: libraries choose their system calls by the platform too.
-    monkeypatch.setattr("napari_flyqma.cli.viewer.sys", SimpleNamespace(platform="linux"))
+    monkeypatch.setattr("napari_flyqma.cli.run.sys", SimpleNamespace(platform="linux"))
     for name in ("DISPLAY", "WAYLAND_DISPLAY"):
         monkeypatch.delenv(name, raising=False)
     status, out, _ = flyqma("demo", "--out", tmp_path)

@@ -9,11 +9,10 @@ import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from napari_flyqma.io import export, workbooks
-from napari_flyqma.io.files import replacing
+from napari_flyqma.io import export
+from napari_flyqma.io.files import guard, replacing, unguard
 from napari_flyqma.io.images import read_image
 from napari_flyqma.io.tables import read_table
-from napari_flyqma.io.text import guard, unguard
 from napari_flyqma.model.errors import FlyqmaError
 from napari_flyqma.model.stack import Stack
 
@@ -54,7 +53,7 @@ def test_guard_is_undone(text):
 
 
 def test_workbook(tmp_path, monkeypatch):
-    monkeypatch.setattr(workbooks, "_SHEET_ROWS", 5)
+    monkeypatch.setattr(export, "_SHEET_ROWS", 5)
     columns = export.as_columns(TABLE, "border", "count")
     export.write_workbook(tmp_path / "t.xlsx", {"a/b [1]" * 9: TABLE, "Prism": columns})
     first, rest, prism = openpyxl.load_workbook(tmp_path / "t.xlsx")

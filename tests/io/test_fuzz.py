@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 
 from napari_flyqma.io.cell_tables import read_cells
+from napari_flyqma.io.files import read_toml
 from napari_flyqma.io.images import list_series
 from napari_flyqma.io.masks import read_mask
 from napari_flyqma.io.regions import read_furrow, read_regions
 from napari_flyqma.io.samples import read_samples
 from napari_flyqma.io.saved_work import read_saved_work
-from napari_flyqma.io.text import read_toml
 from napari_flyqma.model.errors import InputError
 
 ROUNDS = int(os.environ.get("FLYQMA_FUZZ_ROUNDS", "30"))

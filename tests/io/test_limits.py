@@ -13,14 +13,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from roifile import ROI_TYPE, ImagejRoi, roiwrite
 
+from napari_flyqma.io.detections import read_detections
 from napari_flyqma.io.export import write_table
+from napari_flyqma.io.files import read_toml, refuse_long_lines
 from napari_flyqma.io.images import list_series, read_image
 from napari_flyqma.io.regions import read_furrow, read_regions
 from napari_flyqma.io.samples import read_samples
 from napari_flyqma.io.saved_work import read_saved_work
 from napari_flyqma.io.tables import read_table
-from napari_flyqma.io.text import read_toml, refuse_long_lines
-from napari_flyqma.io.tracks.detections import read_detections
 from napari_flyqma.model import limits
 from napari_flyqma.model.errors import InputError
 

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from napari_flyqma.io.cell_tables import read_cells
+from napari_flyqma.io.files import read_toml, write_toml
 from napari_flyqma.io.tables import read_table
-from napari_flyqma.io.text import read_toml, write_toml
 from napari_flyqma.model import limits
 from napari_flyqma.model.errors import InputError
 

@@ -8,7 +8,7 @@ import pytest
 import tifffile
 
 import napari_flyqma as fq
-from napari_flyqma.io.tracks.challenge import dot_frames, write_challenge
+from napari_flyqma.io.challenge import dot_frames, write_challenge
 from napari_flyqma.simulation.movie import keep_seen, render_movie, simulate_detections
 from napari_flyqma.simulation.settings import MovieSettings
 from napari_flyqma.tracking import number_tracks

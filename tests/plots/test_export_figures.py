@@ -7,7 +7,7 @@ from PIL import Image
 
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.plots.export import FIGURE_FORMATS, make_figure, save_figure, svg_bytes
-from napari_flyqma.plots.text import plain
+from napari_flyqma.plots.groups import plain
 
 
 def draw(ax):

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import napari_flyqma as fq
 from napari_flyqma.api import exporting
-from napari_flyqma.api.outputs import file_names
+from napari_flyqma.api.exporting import file_names
 from napari_flyqma.cli.app import main
 from tests.report.pages import read_page, svg_texts, words
 

@@ -14,7 +14,7 @@ import tifffile
 
 import napari_flyqma as fq
 from napari_flyqma import measurement
-from napari_flyqma.api.outputs import file_names
+from napari_flyqma.api.exporting import file_names
 from napari_flyqma.cli.app import main
 from napari_flyqma.plots.groups import short_name
 from napari_flyqma.study import exports

@@ -1,19 +1,18 @@
 """A study as files for other programs: figures, pictures, tables, label images and outlines."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-from napari_flyqma.api.outputs import file_names
 from napari_flyqma.api.runs import finish
 from napari_flyqma.clones import outline_clones
+from napari_flyqma.io.challenge import dot_frames, write_challenge
 from napari_flyqma.io.export import write_genotypes, write_labels, write_table, write_workbook
 from napari_flyqma.io.regions import clone_regions, write_regions
-from napari_flyqma.io.tracks.challenge import dot_frames, write_challenge
 from napari_flyqma.model.errors import InputError, enough_memory
 from napari_flyqma.model.progress import Progress, one_of, silent, within
 from napari_flyqma.model.regions import Plane
@@ -28,12 +27,17 @@ from napari_flyqma.study.discs.image_disc import ImageDisc
 from napari_flyqma.study.results.mosaic import ImageResults, MosaicResults, Replicate
 from napari_flyqma.study.results.movies import MovieResults
 from napari_flyqma.study.storage import folders
+from napari_flyqma.study.storage.store import digest
 from napari_flyqma.study.study import AnyResults, Location, Study
 
 #: The folder within a study that exports go to, unless another is named.
 EXPORTS = folders.FURTHER
 TABLE_FORMATS = ("csv", "parquet", "xlsx")
 Names = str | Sequence[str]
+
+# In bytes. Windows allows a whole path only 260 characters.
+_LONGEST_NAME = 80
+_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)", re.IGNORECASE)
 
 
 def export(
@@ -201,8 +205,18 @@ def export_tables(
 ) -> list[Path]:
     """Write every table in `folder/tables`. The workbook has a sheet for each, and sheets for Prism."""
     kinds = read_formats(formats, TABLE_FORMATS)
-    sheets = prism_sheets(results) if "xlsx" in kinds and isinstance(results, MosaicResults) else None
-    return save_tables(results.tables, folder / "tables", kinds, progress, further_sheets=sheets)
+    written, tables = [], results.tables
+    for index, kind in enumerate(kinds):
+        progress("Writing tables", index / len(kinds))
+        if kind == "xlsx":
+            written.append(folder / "tables" / "results.xlsx")
+            sheets = prism_sheets(results) if isinstance(results, MosaicResults) else {}
+            write_workbook(written[-1], tables | sheets)
+            continue
+        for name, table in tables.items():
+            written.append(folder / "tables" / f"{name}.{kind}")
+            write_table(written[-1], table)
+    return written
 
 
 def export_images(
@@ -307,23 +321,20 @@ def save_plots(
     return written
 
 
-def save_tables(
-    tables: Mapping[str, pd.DataFrame],
-    folder: Path,
-    formats: Sequence[str],
-    progress: Progress = silent,
-    *,
-    further_sheets: Mapping[str, pd.DataFrame] | None = None,
-) -> list[Path]:
-    """Write a file a table or, for `xlsx`, one workbook with a sheet a table."""
-    written = []
-    for index, kind in enumerate(formats):
-        progress("Writing tables", index / len(formats))
-        if kind == "xlsx":
-            written.append(folder / "results.xlsx")
-            write_workbook(written[-1], {**tables, **(further_sheets or {})})
-            continue
-        for name, table in tables.items():
-            written.append(folder / f"{name}.{kind}")
-            write_table(written[-1], table)
-    return written
+def file_names(names: Iterable[str]) -> list[str]:
+    """Make file names that suit any system and shell, and that differ in more than letter case."""
+    taken: dict[str, str] = {}
+    for name in names:
+        plain = re.sub(r"[^\w.+-]+", "_", name).lstrip("_.+-")
+        if len(plain.encode()) > _LONGEST_NAME:
+            # Files differ at either end, and the checksum tells apart those that differ in between.
+            half = (_LONGEST_NAME - 10) // 2
+            ends = (plain.encode()[:half], plain.encode()[-half:])
+            plain = f"-{digest(name)[:8]}-".join(end.decode(errors="ignore") for end in ends)
+        stem = plain = "_" * bool(_DEVICES.match(plain)) + plain.rstrip("_.") or "unnamed"
+        number = 1
+        while stem.casefold() in taken:
+            number += 1
+            stem = f"{plain}_{number}"
+        taken[stem.casefold()] = stem
+    return list(taken.values())

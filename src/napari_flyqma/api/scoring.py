@@ -7,7 +7,12 @@ from typing import Literal, TypeAlias, get_args
 import numpy as np
 import pandas as pd
 
+from napari_flyqma.evaluation.annotation import score_annotation
+from napari_flyqma.evaluation.segmentation import score_segmentation
+from napari_flyqma.evaluation.tracking import score_tracking
+from napari_flyqma.io.detections import read_detections
 from napari_flyqma.io.images import is_image
+from napari_flyqma.io.masks import read_mask
 from napari_flyqma.model.arrays import Integers
 from napari_flyqma.model.errors import InputError
 
@@ -55,25 +60,15 @@ def score(
     if kind not in (None, *get_args(Kind)):
         raise InputError(f"'{kind}' is nothing to score. The kinds are {', '.join(get_args(Kind))}.")
     found, true = _read(result), _read(truth)
-    if not isinstance(found, pd.DataFrame) or not isinstance(true, pd.DataFrame):
-        from napari_flyqma.evaluation.segmentation import score_segmentation
-
-        if (
-            isinstance(found, pd.DataFrame)
-            or isinstance(true, pd.DataFrame)
-            or kind not in (None, "segmentation")
-        ):
-            raise InputError("Give two label images to score nuclei, or two tables for genotypes or tracks.")
+    if isinstance(found, np.ndarray) and isinstance(true, np.ndarray) and kind in (None, "segmentation"):
         return score_segmentation(*_on_like_axes(found, true))
+    if isinstance(found, np.ndarray) or isinstance(true, np.ndarray):
+        raise InputError("Give two label images to score nuclei, or two tables for genotypes or tracks.")
     if kind == "segmentation":
         raise InputError("Scoring nuclei takes two label images, and these are tables.")
     are_tracks = "parent" in found and "parent" in true and not (result_column or truth_column)
     if kind == "tracking" or (kind is None and are_tracks):
-        from napari_flyqma.evaluation.tracking import score_tracking
-
         return score_tracking(found, true, match=match, max_distance=max_distance)
-    from napari_flyqma.evaluation.annotation import score_annotation
-
     return score_annotation(
         found,
         true,
@@ -85,9 +80,6 @@ def score(
 
 
 def _read(given: Scored) -> pd.DataFrame | Integers:
-    from napari_flyqma.io.masks import read_mask
-    from napari_flyqma.io.tracks.detections import read_detections
-
     if isinstance(given, str | PathLike):
         return read_mask(given) if is_image(Path(given)) else read_detections(given)
     return given if isinstance(given, pd.DataFrame) else np.asarray(given)

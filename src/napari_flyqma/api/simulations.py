@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from napari_flyqma.api.outputs import new_file
 from napari_flyqma.io.export import write_image, write_labels, write_table
+from napari_flyqma.io.files import new_file
 from napari_flyqma.io.regions import write_furrow
 from napari_flyqma.model.arrays import Integers
 from napari_flyqma.model.progress import Progress, silent

@@ -1,4 +1,4 @@
-"""Annotating and comparing cells that were measured elsewhere."""
+"""Annotating, comparing and tracking cells that were measured elsewhere."""
 
 import warnings
 from collections.abc import Sequence
@@ -10,15 +10,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from napari_flyqma import annotation, clones, comparison
+from napari_flyqma import annotation, clones, comparison, lineage, tracking
 from napari_flyqma.io.cell_tables import add_positions, first_rows, tidy_cells
 from napari_flyqma.model.arrays import Array
 from napari_flyqma.model.columns import find_column, numbers
 from napari_flyqma.model.errors import InputError
-from napari_flyqma.model.progress import Progress, silent
+from napari_flyqma.model.progress import Progress, one_of, silent
 from napari_flyqma.model.schemes import UNLABELLED
+from napari_flyqma.study.recipe_file import read_model
 
 Model = annotation.AnnotationModel | str | PathLike[str] | None
+
+# Counts that nearly every movie has, and that call for no warning.
+_ROUTINE = ("rejected", "doubtful-links")
 
 
 def annotate(table: pd.DataFrame, marker: str | Sequence[str], **options: Any) -> pd.DataFrame:
@@ -68,8 +72,6 @@ def annotate_table(
     placed = with_positions(table, x, y)
     cells, notes = tidy_cells(placed)
     if isinstance(model, str | PathLike):
-        from napari_flyqma.study.recipe_file import read_model
-
         model = read_model(Path(model))
     manual = np.full(len(cells), UNLABELLED)
     if "genotype_manual" in cells:
@@ -184,3 +186,71 @@ def with_positions(table: pd.DataFrame, x: str | None, y: str | None) -> pd.Data
 
 def find_columns(table: pd.DataFrame, names: str | Sequence[str]) -> list[str]:
     return [find_column(table, name) for name in ([names] if isinstance(names, str | int) else names)]
+
+
+def track(
+    detections: pd.DataFrame,
+    *,
+    marker: str | Sequence[str] = (),
+    scheme: str = "dosage",
+    intensities: str | Sequence[str] = (),
+    x: str | None = None,
+    y: str | None = None,
+    progress: Progress = silent,
+    **settings: Any,
+) -> pd.DataFrame:
+    """Link detections into tracks and lineages. It needs no settings and no particular units.
+
+    Parameters
+    ----------
+    detections : DataFrame
+        A row a detection, with `t`, `y` and `x`; optionally `z`, `area` or `volume`, and `id`. A column
+        `disc` tells several movies apart.
+    marker : str or list of str, optional
+        Columns of a clonal marker, from which genotypes of `scheme` are inferred along the lineage.
+    intensities : str or list of str, optional
+        Further columns of brightness that help to tell cells apart.
+    x, y : str, optional
+        The columns of positions, where they are in doubt.
+    **settings
+        `method`, `state` (the column of cell states), `max_gap` and `time_limit`.
+
+    Returns
+    -------
+    DataFrame
+        The same rows in the same order, with the columns of `detections.csv`. What the user should know is in
+        `attrs["notes"]`, and trouble, such as a time limit that ran out, is also a warning.
+
+    References
+    ----------
+    Ulicna et al. (2021). Front Comput Sci 3:734559. doi:10.3389/fcomp.2021.734559
+
+    Examples
+    --------
+    >>> cells = pd.DataFrame({"t": [0, 0, 1, 1, 2, 2], "y": [0, 50, 1, 51, 2, 52], "x": [0, 50] * 3})
+    >>> fq.track(cells)["parent"].tolist()
+    [-1, -1, 0, 1, 2, 3]
+    """
+    table = lineage.keep_inputs(with_positions(detections, x, y))
+    chosen = tracking.TrackingSettings.parse(
+        {name: value for name, value in settings.items() if value is not None}
+    )
+    genotyping = annotation.AnnotationSettings.parse({"scheme": scheme})
+    markers = find_columns(table, marker or ())
+    levels = lineage.brightness_columns(table, [*find_columns(table, intensities), *markers])
+    if not len(table):
+        raise InputError("There are no detections to track.")
+    movies = table.groupby("disc", sort=False).indices if "disc" in table else {"": np.arange(len(table))}
+    parts, notes = [], []
+    for index, (name, rows) in enumerate(movies.items()):
+        share = one_of(progress, index, len(movies))
+        prefix = f"{name}: " * (len(movies) > 1)
+        result = tracking.track(table.iloc[rows], chosen, intensities=levels, progress=share)
+        for note in (note for note in result.notes if note.code not in _ROUTINE):
+            warnings.warn(prefix + note.text, stacklevel=2)
+        found = lineage.infer_genotypes(result.detections, markers, genotyping) if markers else None
+        parts.append(lineage.with_genotypes(result.detections, found) if found else result.detections)
+        notes += [prefix + note.text for note in (*result.notes, *(found.notes if found else ()))]
+    linked = pd.concat(parts).iloc[np.argsort(np.concatenate(list(movies.values())))]
+    linked.attrs["notes"] = notes
+    return linked

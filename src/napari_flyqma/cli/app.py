@@ -6,7 +6,7 @@ import sys
 import typer
 
 from napari_flyqma import __version__
-from napari_flyqma.cli import export, info, run, segment, simulate, tables, track, viewer
+from napari_flyqma.cli import run, simulate, tables, track
 from napari_flyqma.model.errors import FlyqmaError, OutOfMemoryError
 
 WRONG_INPUT = 2
@@ -14,12 +14,12 @@ WRONG_INPUT = 2
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-app.command()(viewer.demo)
-app.command("open")(viewer.open_viewer)
-app.command()(info.info)
+app.command()(run.demo)
+app.command("open")(run.open_viewer)
+app.command()(tables.info)
 app.command()(run.run)
-app.command()(export.export)
-app.command()(segment.segment)
+app.command()(run.export)
+app.command()(tables.segment)
 app.command()(tables.annotate)
 app.command()(tables.compare)
 app.command()(simulate.simulate)

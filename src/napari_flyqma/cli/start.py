@@ -17,7 +17,7 @@ def main() -> None:
         import gc
         import signal
 
-        from napari_flyqma.model.processes import collect_less_often
+        from napari_flyqma.model.parallel import collect_less_often
 
         collect_less_often()
         atexit.register(gc.freeze)  # Python would search all that is loaded for garbage before it ends

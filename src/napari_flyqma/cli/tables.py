@@ -1,4 +1,4 @@
-"""`flyqma annotate`, `compare` and `score`: the commands for results from elsewhere."""
+"""`flyqma annotate`, `compare`, `score`, `segment` and `info`: single steps on files, with no study."""
 
 import json
 import math
@@ -8,11 +8,21 @@ from typing import Annotated, Any, Literal
 import typer
 
 from napari_flyqma.annotation.settings import AnnotationSettings
-from napari_flyqma.cli.console import progress_bar, show_comparison, show_notes
-from napari_flyqma.cli.options import ColumnX, ColumnY, ModelFile, Overwrite, given, with_settings
+from napari_flyqma.cli.console import exit_on_failures, progress_bar, show_comparison, show_images, show_notes
+from napari_flyqma.cli.options import (
+    Axes,
+    ColumnX,
+    ColumnY,
+    ModelFile,
+    Overwrite,
+    Workers,
+    given,
+    with_settings,
+)
 from napari_flyqma.comparison.settings import ComparisonSettings
-from napari_flyqma.model.errors import InputError
+from napari_flyqma.model.errors import InputError, first_failure
 from napari_flyqma.model.schemes import UNLABELLED
+from napari_flyqma.segmentation.settings import SegmentationSettings
 
 
 @with_settings({name: field for name, field in AnnotationSettings.model_fields.items() if name != "names"})
@@ -43,11 +53,10 @@ def annotate(
     """Give genotypes to cells that were measured elsewhere."""
     AnnotationSettings.parse(given(settings))
     with progress_bar() as progress:
-        from napari_flyqma.api.outputs import new_file
         from napari_flyqma.api.tables import annotate_table
         from napari_flyqma.io.cell_tables import read_cells
         from napari_flyqma.io.export import write_table
-        from napari_flyqma.io.files import naming
+        from napari_flyqma.io.files import naming, new_file
         from napari_flyqma.study.recipe_file import read_model, write_model
 
         cells, fitted = read_cells(table, x, y), read_model(model) if model else None
@@ -96,11 +105,10 @@ def compare(
     """Compare a reporter between the genotypes of an annotated table."""
     ComparisonSettings.parse(given(settings))
     with progress_bar() as progress:
-        from napari_flyqma.api.outputs import new_file
         from napari_flyqma.api.tables import compare_table
         from napari_flyqma.io.cell_tables import read_cells
         from napari_flyqma.io.export import write_table
-        from napari_flyqma.io.files import naming
+        from napari_flyqma.io.files import naming, new_file
 
         cells = read_cells(table, x, y)
         with new_file(out, overwrite=overwrite, inputs=(table,)) as temporary:
@@ -151,3 +159,82 @@ def score(
         typer.echo(
             f"{name:<46}{'none' if math.isnan(value) else int(value) if value % 1 == 0 else f'{value:.4f}'}"
         )
+
+
+@with_settings(SegmentationSettings.model_fields)
+def segment(
+    image: Annotated[Path, typer.Argument(metavar="IMAGE")],
+    out: Annotated[Path, typer.Option(metavar="MASK.tif", help="The label image to write.")],
+    nuclear: Annotated[str | None, typer.Option(metavar="CHANNEL", help="The nuclear stain.")] = None,
+    series: Annotated[
+        int, typer.Option(min=0, help="Which of the file's series, as `flyqma info` counts.")
+    ] = 0,
+    axes: Axes = None,
+    workers: Workers = None,
+    overwrite: Overwrite = False,
+    **settings: Any,
+) -> None:
+    """Find the nuclei, and write them as a label image."""
+    chosen = SegmentationSettings.parse(given(settings))
+    with progress_bar() as progress:
+        from napari_flyqma.api.images import segment_stack
+        from napari_flyqma.io.export import write_labels
+        from napari_flyqma.io.files import naming, new_file
+        from napari_flyqma.io.images import list_series, read_image
+        from napari_flyqma.model.parallel import count_workers
+
+        stack = read_image(image, series, axes)
+        with new_file(out, overwrite=overwrite, inputs=(image,)) as temporary:
+            with naming(image):
+                labels, count, notes = segment_stack(stack, nuclear, chosen, count_workers(workers), progress)
+            write_labels(temporary, labels, stack.pixel_size)
+    typer.echo(f"{count:,} nuclei are in {out}")
+    if not series and (total := len(list_series(image, axes))) > 1:
+        notes = (*notes, f"That is series 0 of the file's {total}. Choose another with --series.")
+    show_notes(notes)
+
+
+def info(
+    file: Annotated[Path, typer.Argument(metavar="PATH", help="An image, a table or a folder.")],
+    axes: Axes = None,
+) -> None:
+    """Show an image's series, axes, pixel size and channels, a table's columns, or a folder's experiment."""
+    from napari_flyqma.io.cell_tables import read_cells
+    from napari_flyqma.io.images import is_image, list_series
+    from napari_flyqma.io.tables import TABLE_SUFFIXES
+    from napari_flyqma.model.roles import list_channels
+
+    if file.is_dir() and not is_image(file):
+        _show_experiment(file, axes)
+        return
+    if file.suffix.lower() in TABLE_SUFFIXES:
+        cells = read_cells(file)
+        typer.echo(f"A table of {len(cells):,} cells\n  Columns: {', '.join(map(str, cells.columns))}")
+        return
+    found = list_series(file, axes)
+    if not any(series.stack for series in found):
+        raise InputError(str(found[0].refusal))
+    for series in found:
+        typer.echo(f"Series {series.index}: {series.stack.name if series.stack else series.name}")
+        if not (stack := series.stack):
+            typer.echo(f"  Cannot be opened: {series.refusal}")
+            continue
+        sizes = ", ".join(f"{axis}={size}" for axis, size in zip("TCZYX", stack.data.shape, strict=True))
+        known = [f"{axis} {size:.4g} µm" for axis, size in zip("zyx", stack.pixel_size, strict=True) if size]
+        typer.echo(f"  Axes in the file: {series.axes} {tuple(series.shape)}")
+        typer.echo(f"  Read as:          {sizes} ({stack.data.dtype})")
+        typer.echo(f"  Pixel size:       {', '.join(known) or 'not given'}")
+        typer.echo(f"  Channels:         {list_channels(stack.channels)}")
+
+
+def _show_experiment(folder: Path, axes: str | None) -> None:
+    with progress_bar() as progress:
+        from napari_flyqma.io.experiment import doubt_replicates
+        from napari_flyqma.study.inputs.plan import Inputs, read_experiment
+
+        found = read_experiment(Inputs([folder]), axes, progress)
+    if not found.images:
+        raise InputError(first_failure(found.failures))
+    show_images(found.images, most=len(found.images))
+    show_notes([*doubt_replicates(found.images), *found.notes])
+    exit_on_failures(found.failures)

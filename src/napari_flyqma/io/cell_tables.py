@@ -7,8 +7,8 @@ import pandas as pd
 
 from napari_flyqma.io.experiment import COLUMNS, find_columns, identify
 from napari_flyqma.io.files import AnyPath, naming
-from napari_flyqma.io.formats.header import micrometres
 from napari_flyqma.io.images import image_name, is_image
+from napari_flyqma.io.planes import micrometres
 from napari_flyqma.io.tables import read_table
 from napari_flyqma.model.arrays import Booleans, Integers
 from napari_flyqma.model.columns import find_column, numbers

@@ -1,21 +1,29 @@
-"""Read and write any file safely: one message that names it on failure, and whole files or nothing."""
+"""Read and write any file safely: one message that names it on failure, and whole files or nothing.
+
+Text may be in any encoding, and is guarded where a spreadsheet would take it for a formula.
+"""
 
 import errno
+import filecmp
 import logging
+import math
 import os
 import re
 import secrets
 import shutil
+import tomllib
 import unicodedata
 import warnings
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from itertools import count, takewhile
 from os import PathLike
 from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
+
+import tomli_w
 
 from napari_flyqma.model import limits
 from napari_flyqma.model.errors import FlyqmaError, InputError, OutOfMemoryError, enough_memory
@@ -35,6 +43,12 @@ _CAUSES = {
     errno.EEXIST: "a file stands where its folder should be",
 }
 AnyKindOfPath = TypeVar("AnyKindOfPath", bound=PurePath)
+
+# What Excel, Notepad and Fiji write. Among all encodings, a short text's µ or é passes for Chinese or Arabic.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "mac_roman"]
+# Apostrophes count too, so that `unguard` undoes `guard` for every text.
+_FORMULA = re.compile(r"['\s]*[=+\-@]")
+_NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
 
 def existing(path: AnyPath, *, folder_allowed: bool = False) -> Path:
@@ -189,3 +203,75 @@ def unpack(path: AnyPath, folder: Path, wanted: Callable[[PurePosixPath], bool])
             with archive.open(member) as packed, replacing(target) as temporary, temporary.open("wb") as file:
                 shutil.copyfileobj(packed, file)
         return list(targets)
+
+
+def read_text(path: AnyPath, limit: int = limits.TABLE_BYTES) -> str:
+    """Read a file of at most `limit` bytes, with `\\n` for line ends."""
+    from charset_normalizer import from_bytes
+
+    file = existing(path)
+    with reading(path):
+        limits.refuse_past(file.stat().st_size, limit, "bytes", path)
+        readings = from_bytes(
+            file.read_bytes(), threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+        )
+        # The library's own choice goes by language, and takes a short table's UTF-8 µm for Windows's Âµm.
+        text = str(min(readings, key=lambda one: ("utf" not in one.encoding, one.chaos, one.encoding)))
+    if "\0" in text:
+        raise damaged(path, "it is not text")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def refuse_long_lines(text: str, limit: int, source: object) -> None:
+    """Refuse a text with a line of more than `limit` characters, looking at few of its lines."""
+    start = 0
+    while (end := text.rfind("\n", start, start + limit + 1)) >= 0:
+        start = end + 1
+    end = text.find("\n", start)
+    limits.refuse_past((len(text) if end < 0 else end) - start, limit, "characters in a line", source)
+
+
+def guard(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text) else text
+
+
+def unguard(text: str) -> str:
+    """Give back the text that `guard` was given."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def read_toml(path: AnyPath) -> dict[str, Any]:
+    """Read a TOML file; a mistake in it is an `InputError` that gives its line."""
+    # Text copied from a web page has no-break spaces.
+    text = read_text(path, limits.RECIPE_BYTES).replace("\u00a0", " ")
+    refuse_long_lines(text, limits.RECIPE_LINE, path)
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+
+
+def write_toml(path: AnyPath, values: Mapping[str, Any]) -> None:
+    """Write nested settings. TOML has no null, so a key whose value is None is left out."""
+    with replacing(path) as temporary:
+        temporary.write_bytes(tomli_w.dumps(_without_none(values)).encode())
+
+
+def _without_none(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _without_none(item) for key, item in value.items() if item is not None}
+    return [_without_none(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+@contextmanager
+def new_file(path: Path, *, overwrite: bool = False, inputs: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Yield a temporary path that becomes `path`, unless that is an input or holds something else."""
+    if path.exists() and any(path.samefile(source) for source in inputs if source.exists()):
+        raise InputError(f"{path} is an input, and inputs are never changed. Choose another --out.")
+    with replacing(path) as temporary:
+        yield temporary
+        if path.exists() and not overwrite and not filecmp.cmp(path, temporary, shallow=False):
+            raise InputError(
+                f"{path} exists and holds something else. Choose another --out, or move it away."
+            )

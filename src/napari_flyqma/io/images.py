@@ -14,8 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_flyqma.io.files import AnyPath, damaged, existing, reading
-from napari_flyqma.io.formats.header import Header
-from napari_flyqma.io.planes import Planes, long_axes, name_axes
+from napari_flyqma.io.planes import Header, Planes, long_axes, name_axes
 from napari_flyqma.model import limits
 from napari_flyqma.model.columns import RESERVED
 from napari_flyqma.model.errors import InputError
@@ -260,15 +259,13 @@ def _tiles(path: Path, header: Header, given: str | None, first: int, *, alone: 
     kept = long_axes(header)
     axes, shape = "".join(header.axes[n] for n in kept), tuple(int(header.shape[n]) for n in kept)
     source = str(path) if alone else f"{path}, series {first}" + f" ({header.name})" * bool(header.name)
-    refusal: str | None
+    planes = refusal = None
     try:
         planes = Planes(path, header, name_axes(header, given))
+        planes.check_size(source)
     except InputError as error:
-        refusal = f"{source} {error}."
-        named = axes
-    else:
-        refusal = _size_refusal(planes, source)
-        named = planes.axes
+        refusal = str(error) if planes else f"{source} {error}."
+    named = planes.axes if planes else axes
     grid = [length for axis, length in zip(named, shape, strict=True) if axis == "M"]
     limits.refuse_past(first + math.prod(grid), limits.SERIES, "series", path)
     known = len(header.positions) == math.prod(grid) and np.isfinite(header.positions).all()
@@ -279,20 +276,12 @@ def _tiles(path: Path, header: Header, given: str | None, first: int, *, alone: 
             f"{header.name} tile {number + 1}".strip() if grid else header.name,
             axes,
             shape,
-            planes=None if refusal else replace(planes, tile=tile),
+            planes=replace(planes, tile=tile) if planes and not refusal else None,
             refusal=refusal,
             position=places[number] if places else None,
         )
         for number, tile in enumerate(product(*map(range, grid)))
     ]
-
-
-def _size_refusal(planes: Planes, source: str) -> str | None:
-    try:
-        planes.check_size(source)
-    except InputError as error:
-        return str(error)
-    return None
 
 
 def _pixel_size(stated: PixelSize, depth: int) -> PixelSize:

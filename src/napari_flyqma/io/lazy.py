@@ -8,8 +8,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from napari_flyqma.io.formats.header import Index, version
-from napari_flyqma.io.planes import Planes
+from napari_flyqma.io.planes import Index, Planes, version
 from napari_flyqma.model.arrays import Array, LazyArray, load
 
 

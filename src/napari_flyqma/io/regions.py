@@ -10,7 +10,7 @@ import pandas as pd
 import shapely
 from numpy.typing import ArrayLike
 
-from napari_flyqma.io import fiji_rois, geojson, shapes
+from napari_flyqma.io import fiji_rois, shapes
 from napari_flyqma.io.files import AnyPath, existing, naming, reading, replacing
 from napari_flyqma.io.images import is_image
 from napari_flyqma.io.shapes import Drawing
@@ -108,7 +108,7 @@ def write_regions(path: AnyPath, regions: Sequence[Region], furrow: Furrow | Non
         drawings.append(Drawing("line", [np.array(furrow.curve)], "furrow", band=furrow.band))
         drawings.append(Drawing("point", [np.array([furrow.posterior])], "posterior"))
     with replacing(path) as temporary:
-        (fiji_rois if suffix in _FIJI else geojson).write(temporary, drawings)
+        (fiji_rois.write if suffix in _FIJI else shapes.write_geojson)(temporary, drawings)
 
 
 def write_furrow(path: AnyPath, furrow: Furrow) -> None:
@@ -134,8 +134,10 @@ def _read(path: AnyPath, stack: Stack | None) -> list[Drawing]:
     file = existing(path, folder_allowed=is_image(path))
     suffix = file.suffix.lower()
     with reading(path):
-        if suffix in REGION_SUFFIXES:
-            found: Iterable[Drawing] = (fiji_rois if suffix in _FIJI else geojson).read(file)
+        if suffix in _FIJI:
+            found: Iterable[Drawing] = fiji_rois.read(file)
+        elif suffix in _GEOJSON:
+            found = shapes.read_geojson(file)
         elif suffix in TABLE_SUFFIXES:
             found = shapes.read_shapes_table(file)
         elif is_image(file):

@@ -15,7 +15,7 @@ from napari_flyqma.io.experiment import COLUMNS, Experiment, Image, find_columns
 from napari_flyqma.io.export import write_table
 from napari_flyqma.io.files import AnyPath, existing, naming
 from napari_flyqma.io.images import is_image
-from napari_flyqma.io.tables import read_text_table
+from napari_flyqma.io.tables import read_table
 from napari_flyqma.model import limits
 from napari_flyqma.model.errors import InputError, first_few, list_columns
 from napari_flyqma.model.notes import Note
@@ -30,7 +30,7 @@ _NOTHING = ("na", "n/a", "nan", "none", "null", "-")
 
 def read_samples(path: AnyPath) -> Experiment:
     """Read a sample sheet. Paths count from its folder; whether they exist is found when each is opened."""
-    table = read_text_table(path, _HEADINGS)
+    table = read_table(path, _HEADINGS)
     limits.refuse_past(len(table), limits.SAMPLES, "rows", path)
     sheet = existing(path)
     with naming(path):

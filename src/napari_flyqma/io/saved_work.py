@@ -18,6 +18,7 @@ from napari_flyqma.io.files import (
     is_clutter,
     naming,
     open_archive,
+    read_text,
     reading,
     unpack,
 )
@@ -25,7 +26,6 @@ from napari_flyqma.io.formats import plain
 from napari_flyqma.io.hdf5 import member, open_hdf5, read_array
 from napari_flyqma.io.images import IMAGE_SUFFIXES, choose_series, is_image, name_channels, read_image
 from napari_flyqma.io.masks import fit_mask, read_mask
-from napari_flyqma.io.text import read_text
 from napari_flyqma.model import limits
 from napari_flyqma.model.arrays import Array, Integers
 from napari_flyqma.model.errors import InputError

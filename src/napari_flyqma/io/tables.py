@@ -1,10 +1,12 @@
 """Tables, as analysis programs and spreadsheets save them."""
 
+import csv
 import io
 import unicodedata
 from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -17,9 +19,16 @@ from napari_flyqma.io.delimited import (
     parse_column,
     rows_of_values,
 )
-from napari_flyqma.io.files import AnyPath, existing, naming, reading
-from napari_flyqma.io.text import read_text, refuse_long_lines, unguard
-from napari_flyqma.io.workbooks import sheet_as_text
+from napari_flyqma.io.files import (
+    AnyPath,
+    existing,
+    naming,
+    open_archive,
+    read_text,
+    reading,
+    refuse_long_lines,
+    unguard,
+)
 from napari_flyqma.model import limits
 from napari_flyqma.model.errors import InputError
 
@@ -30,20 +39,12 @@ _NAME_COLUMNS = ("disc", "condition")
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 
 
-def read_table(path: AnyPath) -> pd.DataFrame:
+def read_table(path: AnyPath, known: Collection[str] = ()) -> pd.DataFrame:
     """Read a table, whatever its separator, decimal mark, titles above the header and blank rows.
 
-    Columns keep their names; `disc` and `condition` are always text.
+    Columns keep their names; `disc` and `condition` are always text. Given some `known` lower-case column
+    names, the header is the first row that has one of them, and every column is text.
     """
-    return _read(path, ())
-
-
-def read_text_table(path: AnyPath, known: Collection[str]) -> pd.DataFrame:
-    """Read a table as text, under the first row that has one of the `known` lower-case column names."""
-    return _read(path, known)
-
-
-def _read(path: AnyPath, known: Collection[str]) -> pd.DataFrame:
     file = existing(path)
     with reading(path):
         with file.open("rb") as stream:
@@ -182,3 +183,41 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     limits.refuse_past(size, limits.TABLE_BYTES, "bytes of text", path)
     table = coded.cast(file.schema_arrow).to_pandas()
     return table.reset_index(drop=not any(table.index.names))
+
+
+def sheet_as_text(path: Path) -> str:
+    """Write out the first sheet that has a table as CSV, so that one parser serves text and workbooks."""
+    import openpyxl
+
+    open_archive(path, limits.TABLE_BYTES).close()
+    rows: list[dict[int, object]] = []
+    with path.open("rb") as stream:
+        for sheet in openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets:
+            if sheet.sheet_state == "visible":
+                found = _filled_rows(sheet, path)
+                if len(found) > 1 and any(map(max, found)):
+                    rows = found
+                    break
+                rows = rows or found
+    columns = sorted(set().union(*rows))
+    limits.refuse_past(len(rows) * len(columns), limits.TABLE_VALUES, "values", path)
+    # A workbook keeps each text once, however many cells have it.
+    size = sum(len(value) for row in rows for value in row.values() if isinstance(value, str))
+    limits.refuse_past(size, limits.TABLE_BYTES, "characters", path)
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(row.get, columns) for row in rows)
+    return text.getvalue()
+
+
+def _filled_rows(sheet: Any, path: Path) -> list[dict[int, object]]:
+    """Return the values of each row that has any, by the number of their column."""
+    # The size that a sheet states may be wrong either way.
+    sheet.reset_dimensions()
+    rows, cells = [], 0
+    for number, row in enumerate(sheet.iter_rows(values_only=True)):
+        cells += len(row)
+        limits.refuse_past(number, limits.CELLS, "rows", path)
+        limits.refuse_past(cells, limits.TABLE_VALUES, "cells in use", path)
+        if row.count(None) < len(row):
+            rows.append({column: value for column, value in enumerate(row) if value is not None})
+    return rows

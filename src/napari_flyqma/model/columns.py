@@ -11,33 +11,10 @@ from napari_flyqma.model.errors import InputError, list_columns
 
 #: Columns that the analysis writes, which a channel therefore cannot be called.
 RESERVED = frozenset(
-    {
-        *(
-            "disc",
-            "image",
-            "condition",
-            "t",
-            "z",
-            "y",
-            "x",
-            "label",
-            "area",
-            "z_um",
-            "y_um",
-            "x_um",
-            "area_um2",
-        ),
-        *(
-            "volume",
-            "volume_um3",
-            "at_edge",
-            "genotype",
-            "genotype_auto",
-            "genotype_manual",
-            "genotype_given",
-        ),
-        *("confidence", "excluded", "clone", "border", "border_distance", "in_region", "age"),
-    }
+    {"disc", "image", "condition", "t", "z", "y", "x", "label", "at_edge"}
+    | {"area", "volume", "z_um", "y_um", "x_um", "area_um2", "volume_um3"}
+    | {"genotype", "genotype_auto", "genotype_manual", "genotype_given", "confidence", "excluded"}
+    | {"clone", "border", "border_distance", "in_region", "age"}
 )
 
 

@@ -1,5 +1,6 @@
 """Threads for work that releases the interpreter's lock, with the same digits whatever their number."""
 
+import gc
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,8 +14,9 @@ from napari_flyqma.model.progress import Progress, silent
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Other = TypeVar("Other")
 _MOST_WORKERS_UNASKED = 8
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def count_workers(workers: int | None) -> int:
@@ -56,17 +58,6 @@ def thread_map(
     return list(thread_results(function, items, workers, progress, task))
 
 
-def side_by_side(
-    first: Callable[[], Result], second: Callable[[], Other], workers: int
-) -> tuple[Result, Other]:
-    """Return the results of two independent steps. The first runs on this thread, and may report progress."""
-    if workers == 1:
-        return first(), second()
-    with one_blas_thread(), ThreadPoolExecutor(1) as pool:
-        other = pool.submit(with_one_blas_thread, second)
-        return first(), other.result()
-
-
 def with_one_blas_thread(call: Callable[[], Result]) -> Result:
     """Make a call in a worker, with the same digits as in any other."""
     with one_blas_thread():
@@ -89,3 +80,8 @@ def _libraries() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401  # loads scipy's own BLAS, so that it is found
 
     return ThreadpoolController()
+
+
+def collect_less_often() -> None:
+    """Spare the garbage collector's passes over newly imported libraries, a tenth of a short run's time."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)

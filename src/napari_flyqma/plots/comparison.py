@@ -13,8 +13,7 @@ from napari_flyqma.comparison.experiment import Comparison
 from napari_flyqma.model.arrays import Floats
 from napari_flyqma.model.schemes import Scheme
 from napari_flyqma.plots import groups
-from napari_flyqma.plots.groups import SMALL, ink, say
-from napari_flyqma.plots.text import plain
+from napari_flyqma.plots.groups import SMALL, ink, plain, say
 
 _PLOTTED_CELLS = 1500
 _BRACKETS = 3

@@ -10,7 +10,6 @@ from matplotlib.patches import Patch
 
 from napari_flyqma.model.arrays import Floats
 from napari_flyqma.model.schemes import Scheme
-from napari_flyqma.plots.text import plain
 
 SMALL = 7
 _LONGEST_NAME = 22
@@ -124,3 +123,8 @@ def usual_clone(scheme: Scheme, present: Iterable[int]) -> int:
     """Return the usual genotype of a clone: 0 where copies are counted, else the first marked one."""
     background = background_genotype(scheme)
     return int(min(set(present) - {background}, default=1 - background))
+
+
+def plain(text: object) -> str:
+    """Escape text so that matplotlib draws it as typed, and not as a formula."""
+    return str(text).replace("$", r"\$")

@@ -17,7 +17,7 @@ from napari_flyqma.model.regions import Plane, Selection, on_plane
 from napari_flyqma.model.roles import Roles, find_channel
 from napari_flyqma.model.schemes import Scheme
 from napari_flyqma.model.stack import Stack
-from napari_flyqma.plots import maps, picture
+from napari_flyqma.plots import picture
 from napari_flyqma.plots.export import PRINT_DPI
 from napari_flyqma.report.embedding import Embedded, Plot, embed_picture
 from napari_flyqma.study.discs.image_disc import ImageDisc
@@ -113,7 +113,7 @@ class Scene:
         flat = not is_volume(self.cells)
         cells = self.cells[on_plane(self.cells, plane) if flat else self.cells["t"] == plane[0]]
         lines = picture.selection_lines(self.selection, plane)
-        draw = partial(maps.draw_cell_map, cells=cells, scheme=self.scheme, lines=lines)
+        draw = partial(picture.draw_cell_map, cells=cells, scheme=self.scheme, lines=lines)
         return Plot("Genotypes" + self._place(plane) * flat, "A dot a cell.", draw)
 
     def paper_picture(self, channels: Sequence[str] = ()) -> Plot:
@@ -133,7 +133,7 @@ class Scene:
         shades = {name: picture.shade(self.stack.plane(name, *plane), side) for name in colors}
         lines = self._clone_lines(outline_clones(self.cells, self.tissue), plane)
         draw = partial(
-            maps.draw_picture,
+            picture.draw_picture,
             picture=picture.blend(shades, colors),
             shape=shape,
             colors=colors,

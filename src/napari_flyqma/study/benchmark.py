@@ -10,8 +10,7 @@ import pandas as pd
 from napari_flyqma.evaluation.grid import Job, plan_jobs, run_job, summarise_clone_sizes, summarise_scores
 from napari_flyqma.evaluation.settings import BenchmarkSettings
 from napari_flyqma.io.export import write_table
-from napari_flyqma.io.files import AnyPath, reading, replacing
-from napari_flyqma.io.text import write_toml
+from napari_flyqma.io.files import AnyPath, reading, replacing, write_toml
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.progress import Progress, silent
 from napari_flyqma.study.storage.store import digest

@@ -4,8 +4,7 @@ import json
 from pathlib import Path
 
 from napari_flyqma.annotation import AnnotationModel
-from napari_flyqma.io.files import existing, reading, replacing
-from napari_flyqma.io.text import read_toml, write_toml
+from napari_flyqma.io.files import existing, read_toml, reading, replacing, write_toml
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.study.recipe import Recipe
 

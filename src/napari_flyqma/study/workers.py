@@ -11,8 +11,7 @@ from multiprocessing import resource_tracker
 from typing import Any, TypeVar
 
 from napari_flyqma.model.errors import FlyqmaError
-from napari_flyqma.model.parallel import with_one_blas_thread
-from napari_flyqma.model.processes import collect_less_often
+from napari_flyqma.model.parallel import collect_less_often, with_one_blas_thread
 
 Tag = TypeVar("Tag")
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"], "1")

@@ -11,8 +11,8 @@ import hdf5plugin  # noqa: F401  (teaches HDF5 the LZ4 compression of newer file
 import numpy as np
 
 from napari_flyqma.io.files import damaged, naming
-from napari_flyqma.io.formats.header import CUT_OFF, Header, Index, micrometres, version
 from napari_flyqma.io.hdf5 import dataset, member, open_hdf5
+from napari_flyqma.io.planes import CUT_OFF, Header, Index, micrometres, version
 from napari_flyqma.model import limits
 from napari_flyqma.model.arrays import Array
 

@@ -8,15 +8,7 @@ import liffile
 import numpy as np
 
 from napari_flyqma.io.files import damaged
-from napari_flyqma.io.formats.header import (
-    CUT_OFF,
-    Header,
-    Index,
-    ceiling,
-    micrometres,
-    refused,
-    stage_position,
-)
+from napari_flyqma.io.planes import CUT_OFF, Header, Index, ceiling, micrometres, refused, stage_position
 from napari_flyqma.model.arrays import Array
 from napari_flyqma.model.errors import InputError
 

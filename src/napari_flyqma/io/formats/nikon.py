@@ -2,14 +2,13 @@
 
 import math
 import threading
-from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import nd2
 import numpy as np
 
-from napari_flyqma.io.formats.header import LINE_SCAN, Header, Index, ceiling, plane_key, version
+from napari_flyqma.io.planes import LINE_SCAN, Header, Index, ceiling, plane_key, version
 from napari_flyqma.model.arrays import Array
 
 # nd2's letters for stage positions and unknown loops, and ours.
@@ -34,7 +33,7 @@ def scan(path: Path) -> list[Header]:
         sizes[loops[0]] = min(
             sizes[loops[0]], attributes.sequenceCount // math.prod(sizes[a] for a in loops[1:])
         )
-    frames = _Frames(path, tuple(sizes[axis] for axis in loops), "".join(sizes)[len(loops) :])
+    frames = partial(_read, path, tuple(sizes[axis] for axis in loops), "".join(sizes)[len(loops) :])
     return [
         Header(
             "".join(sizes).translate(_OUR_AXES),
@@ -51,21 +50,15 @@ def scan(path: Path) -> list[Header]:
     ]
 
 
-@dataclass(frozen=True)
-class _Frames:
-    path: Path
-    loops: tuple[int, ...]
-    frame_axes: str
-
-    def __call__(self, index: Index) -> Array:
-        split = len(self.loops)
-        number = int(np.ravel_multi_index(index[:split], self.loops)) if split else 0
-        within = index[split:]
-        if self.frame_axes.endswith("S"):  # Colour is stored as blue, green, red.
-            within = (*within[:-1], -1 - within[-1])
-        with _lock, _parse(self.path, version(self.path)) as file:
-            # A frame is a view of the mapped file, so it is copied before that closes.
-            return np.array(file.read_frame(number)[plane_key(self.frame_axes, within)])
+def _read(path: Path, loops: tuple[int, ...], frame_axes: str, index: Index) -> Array:
+    split = len(loops)
+    number = int(np.ravel_multi_index(index[:split], loops)) if split else 0
+    within = index[split:]
+    if frame_axes.endswith("S"):  # Colour is stored as blue, green, red.
+        within = (*within[:-1], -1 - within[-1])
+    with _lock, _parse(path, version(path)) as file:
+        # A frame is a view of the mapped file, so it is copied before that closes.
+        return np.array(file.read_frame(number)[plane_key(frame_axes, within)])
 
 
 @lru_cache(maxsize=8)

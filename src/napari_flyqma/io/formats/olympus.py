@@ -13,7 +13,7 @@ import oiffile
 import tifffile
 
 from napari_flyqma.io.files import companion_files, damaged
-from napari_flyqma.io.formats.header import CUT_OFF, Header, Index, ceiling, micrometres
+from napari_flyqma.io.planes import CUT_OFF, Header, Index, ceiling, micrometres
 from napari_flyqma.model import limits
 from napari_flyqma.model.arrays import Array
 from napari_flyqma.model.errors import InputError

@@ -9,7 +9,7 @@ import numpy as np
 import oirfile
 
 from napari_flyqma.io.files import damaged
-from napari_flyqma.io.formats.header import CUT_OFF, LINE_SCAN, Header, Index, ceiling, refused
+from napari_flyqma.io.planes import CUT_OFF, LINE_SCAN, Header, Index, ceiling, refused
 from napari_flyqma.model.arrays import Array
 
 

@@ -3,7 +3,8 @@
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from itertools import count, islice, takewhile
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 import zarr
 
-from napari_flyqma.io.formats.header import Header, Index, micrometres, plane_key, refused, stage_position
+from napari_flyqma.io.planes import Header, Index, micrometres, plane_key, refused, stage_position
 from napari_flyqma.model import limits
 from napari_flyqma.model.arrays import Array
 from napari_flyqma.model.errors import InputError
@@ -75,7 +76,7 @@ def _describe(path: Path, group: Any) -> Header:
         letters,
         array.shape,
         array.dtype,
-        _Planes(array, letters),
+        partial(_read, array, letters),
         name,
         [channel.get("label") for channel in channels],
         [f"#{color[1]}" if color else None for color in colors],
@@ -98,10 +99,5 @@ def _letters(axes: list[dict[str, Any]]) -> str:
     return letters
 
 
-@dataclass(frozen=True)
-class _Planes:
-    array: Any
-    axes: str
-
-    def __call__(self, index: Index) -> Array:
-        return np.asarray(self.array[plane_key(self.axes, index)])
+def _read(array: Any, axes: str, index: Index) -> Array:
+    return np.asarray(array[plane_key(axes, index)])

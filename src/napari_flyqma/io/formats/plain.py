@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL.PngImagePlugin import PngImageFile
 
-from napari_flyqma.io.formats.header import Header, Index, version
+from napari_flyqma.io.planes import Header, Index, version
 from napari_flyqma.model.arrays import Array
 from napari_flyqma.model.errors import InputError
 

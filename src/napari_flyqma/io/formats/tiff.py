@@ -4,9 +4,8 @@ import math
 import re
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Literal
@@ -16,7 +15,7 @@ import numpy as np
 import tifffile
 
 from napari_flyqma.io.files import damaged, leaves_folder, reading
-from napari_flyqma.io.formats.header import (
+from napari_flyqma.io.planes import (
     CUT_OFF,
     Header,
     Index,
@@ -49,24 +48,15 @@ def scan(path: Path) -> list[Header]:
     return _parse(path, version(path)).series
 
 
-@dataclass(frozen=True)
-class _Contiguous:
-    """Reads the planes of an uncompressed series straight from their place in the file."""
-
-    path: Path
-    offset: int
-    dtype: np.dtype[Any]
-    axes: str
-    shape: tuple[int, ...]
-
-    def __call__(self, index: Index) -> Array:
-        split = _plane_start(self.axes)
-        size = math.prod(self.shape[split:])
-        start = self.offset + _flat(index[:split], self.shape[:split]) * size * self.dtype.itemsize
-        values = np.fromfile(self.path, self.dtype, size, offset=start)
-        if values.size < size:
-            raise damaged(self.path, "it ends before this plane")
-        return values.reshape(self.shape[split:])[plane_key(self.axes[split:], index[split:])]
+def _read_contiguous(path: Path, offset: int, dtype: np.dtype[Any], header: Header, index: Index) -> Array:
+    """Read a plane of an uncompressed series straight from its place in the file."""
+    split = _plane_start(header.axes)
+    size = math.prod(header.shape[split:])
+    start = offset + _flat(index[:split], header.shape[:split]) * size * dtype.itemsize
+    values = np.fromfile(path, dtype, size, offset=start)
+    if values.size < size:
+        raise damaged(path, "it ends before this plane")
+    return values.reshape(header.shape[split:])[plane_key(header.axes[split:], index[split:])]
 
 
 class _Parsed:
@@ -111,7 +101,7 @@ class _Parsed:
         pages: list[Any] = []
         if series.dataoffset is not None and series.keyframe.parent is tiff and not series.is_multifile:
             dtype = series.dtype.newbyteorder(tiff.byteorder)
-            header = replace(header, read=_Contiguous(path, series.dataoffset, dtype, axes, series.shape))
+            header = replace(header, read=partial(_read_contiguous, path, series.dataoffset, dtype, header))
             whole = series.dataoffset + series.nbytes <= tiff.filehandle.size
         else:
             limits.refuse_past(len(series), limits.FILE_PLANES, "planes", path)
@@ -135,18 +125,13 @@ class _Parsed:
         values = decoded[0] if count == 1 else np.stack(decoded)
         return values.reshape(header.shape[split:])[plane_key(header.axes[split:], index[split:])]
 
-    def _decode(self, page: Any) -> Array:
-        with self._opened(page.parent.filehandle):
-            values: Array = page.asarray(lock=self._lock, maxworkers=1)
-        return values
-
-    @contextmanager
-    def _opened(self, handle: tifffile.FileHandle) -> Iterator[None]:
+    def _decode(self, page: tifffile.TiffPage) -> Array:
+        handle = page.parent.filehandle
         with self._lock:
             handle.open()
             self._readers[handle] += 1
         try:
-            yield
+            return page.asarray(lock=self._lock, maxworkers=1)
         finally:
             with self._lock:
                 self._readers[handle] -= 1

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 from pylibCZIrw import czi
 
-from napari_flyqma.io.formats.header import Header, Index, ceiling, micrometres, refused, stage_position
+from napari_flyqma.io.planes import Header, Index, ceiling, micrometres, refused, stage_position
 from napari_flyqma.model.arrays import Array
 
 _TYPES = {

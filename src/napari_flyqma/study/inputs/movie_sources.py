@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from napari_flyqma.io.detections import has_detections, read_detections
 from napari_flyqma.io.experiment import Image
 from napari_flyqma.io.files import naming
 from napari_flyqma.io.images import Series, image_name, list_series, read_image
-from napari_flyqma.io.tracks.detections import has_detections, read_detections
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.roles import Roles
 from napari_flyqma.model.stack import Stack

@@ -1,1 +1,0 @@
-"""Tracks and detections as other tracking programs save them."""
