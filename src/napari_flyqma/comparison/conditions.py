@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
-from itertools import combinations, product
+from itertools import combinations
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -174,13 +174,16 @@ def _compare_effects(
         if max(disagreement(one.corners()) for one in pooled) > TOLERANCE:
             return row | {"reason": name_remedy(pooled)}
         return _compare_values(*(np.array([c.difference for c in g]) for g in groups), logarithmic=False)
-    ends = [dict(zip(codes, end, strict=True)) for end in product((-np.inf, np.inf), repeat=len(codes))]
-    settled = [[[one.at(setting) for one in group] for group in groups] for setting in [{}, *ends]]
     # The dimmer genotype goes on top, where a level of zero does no harm.
     flip = bool(np.prod([one.levels.clip(min=0) for one in pooled], axis=0) @ [-1, 1] > 0)
     if not all(one.has_signal and one.levels[int(flip)] > 0 for one in pooled):
         return row | {"reason": "A level is not above zero, so there is no ratio of fold changes."}
-    verdict = judge([_contrast_folds(both, gain, flip) for both in settled], name_remedy(pooled))
+
+    def at(ends: Mapping[str, float]) -> Contrast:
+        return _contrast_folds([[one.at(ends) for one in group] for group in groups], gain, flip)
+
+    rising = {code: np.inf if at({code: np.inf}).ratio > at({code: -np.inf}).ratio else -np.inf for code in codes}
+    verdict = judge([at({}), at(rising), at({code: -end for code, end in rising.items()})], name_remedy(pooled))
     if verdict.is_withheld:
         return row | _columns(verdict)
     row |= {"mean_a": pooled[0].ratio, "mean_b": pooled[1].ratio}

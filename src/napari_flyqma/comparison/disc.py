@@ -208,7 +208,8 @@ def _compare_reporter(
     capped[zoned] = filters.cap_outliers(levels[zoned], sample.genotype[zoned])
 
     # Undoing the correction is one more shift of the levels.
-    doubts = [Uncertainty(CORRECTION, levels - response.uncorrected), *response.uncertainties]
+    doubts = [Uncertainty(CORRECTION, levels - response.uncorrected)]
+    doubts += [u for u in response.uncertainties if (u.error or u.least < u.most) and u.term.any()]
 
     def terms(among: Booleans) -> list[Uncertainty]:
         return [replace(doubt, term=np.nan_to_num(doubt.term[among])) for doubt in doubts]

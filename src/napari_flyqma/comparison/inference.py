@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -99,13 +98,20 @@ class Contrast:
         return replace(self, levels=levels, uncertainties=left)
 
     def corners(self, codes: Sequence[str] | None = None) -> list["Contrast"]:
-        """Return the contrast as it is, and with the open corrections at every combination of their ends."""
+        """Return the contrast as it is, and with open corrections at the ends that move it most either way."""
         ends = {code: np.zeros((2, 2)) for code in (self.open_codes if codes is None else codes)}
         for doubt in self.uncertainties:
             if doubt.code in ends:
-                ends[doubt.code] += np.outer([doubt.least, doubt.most], doubt.term)
-        shifts = [sum(corner) for corner in product(*ends.values()) if corner]
-        return [self, *(replace(self, levels=self.levels - shift) for shift in shifts)]
+                ends[doubt.code] -= np.outer([doubt.least, doubt.most], doubt.term)
+        found, shifts = [self], np.array(list(ends.values()))
+        for sign in (-1, 1) if ends else ():
+            a, b = 1.0, 1.0
+            # First for the difference, then for the ratio reached so far (Dinkelbach's method).
+            for _ in range(min(len(ends), 2) + 1):
+                best = np.argmax(sign * shifts @ [-b, a], axis=1)
+                found.append(replace(self, levels=self.levels + shifts[np.arange(len(ends)), best].sum(axis=0)))
+                a, b = found[-1].levels.clip(min=0)
+        return found
 
     def with_errors(self) -> "Contrast":
         """Add the errors of the corrections that all discs share; `pool` adds the others."""
