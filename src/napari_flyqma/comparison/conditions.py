@@ -182,8 +182,12 @@ def _compare_effects(
     def at(ends: Mapping[str, float]) -> Contrast:
         return _contrast_folds([[one.at(ends) for one in group] for group in groups], gain, flip)
 
-    rising = {code: np.inf if at({code: np.inf}).ratio > at({code: -np.inf}).ratio else -np.inf for code in codes}
-    verdict = judge([at({}), at(rising), at({code: -end for code, end in rising.items()})], name_remedy(pooled))
+    rising = {
+        code: np.inf if at({code: np.inf}).ratio > at({code: -np.inf}).ratio else -np.inf for code in codes
+    }
+    verdict = judge(
+        [at({}), at(rising), at({code: -end for code, end in rising.items()})], name_remedy(pooled)
+    )
     if verdict.is_withheld:
         return row | _columns(verdict)
     row |= {"mean_a": pooled[0].ratio, "mean_b": pooled[1].ratio}

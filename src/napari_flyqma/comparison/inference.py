@@ -109,7 +109,9 @@ class Contrast:
             # First for the difference, then for the ratio reached so far (Dinkelbach's method).
             for _ in range(min(len(ends), 2) + 1):
                 best = np.argmax(sign * shifts @ [-b, a], axis=1)
-                found.append(replace(self, levels=self.levels + shifts[np.arange(len(ends)), best].sum(axis=0)))
+                found.append(
+                    replace(self, levels=self.levels + shifts[np.arange(len(ends)), best].sum(axis=0))
+                )
                 a, b = found[-1].levels.clip(min=0)
         return found
 
