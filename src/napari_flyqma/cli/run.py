@@ -125,9 +125,9 @@ def show_outcome(outcome: "Outcome", folder: Path, report: bool) -> None:
         show_images(images, most=60)
     typer.echo(f"{nuclei} in {count(len(results.replicates), 'disc')}.")
     show_notes(doubts := replicate_notes(results))
-    show_comparison(results.comparison, results.scheme)
     for finding in condition_findings(results):
         typer.echo(finding.sentence)
+    show_comparison(results.comparison, results.scheme)
     show_notes(note for note in results.notes if note not in doubts)
     typer.echo(
         f"The tables are in {folder}" + (f"; the report is {folder / 'report.html'}" if report else "")

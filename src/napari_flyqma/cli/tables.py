@@ -103,18 +103,23 @@ def compare(
     **settings: Any,
 ) -> None:
     """Compare a reporter between the genotypes of an annotated table."""
-    ComparisonSettings.parse(given(settings))
+    control = ComparisonSettings.parse(given(settings)).control_condition
     with progress_bar() as progress:
         from napari_flyqma.api.tables import compare_table
+        from napari_flyqma.comparison import compare_conditions
         from napari_flyqma.io.cell_tables import read_cells
         from napari_flyqma.io.export import write_table
         from napari_flyqma.io.files import naming, new_file
+        from napari_flyqma.report.wording import describe_conditions
 
         cells = read_cells(table, x, y)
         with new_file(out, overwrite=overwrite, inputs=(table,)) as temporary:
             with naming(table):
                 result = compare_table(cells, reporter, nuclear=nuclear, progress=progress, **given(settings))
+                between = compare_conditions(result, None, None, dict(result.table["condition"]), control)
             write_table(temporary, result.table)
+    for _, row in between[between["against_control"]].iterrows():
+        typer.echo(describe_conditions(row, None))
     show_comparison(result.table, None)
     show_notes(result.notes)
     typer.echo(f"The table is {out}")

@@ -3,26 +3,16 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
-from itertools import combinations
+from itertools import combinations, product
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from napari_flyqma.comparison.inference import (
-    TOLERANCE,
-    Contrast,
-    Verdict,
-    disagreement,
-    holm,
-    judge,
-    name_remedy,
-    pool,
-    weigh,
-    welch,
-)
+from napari_flyqma.comparison.inference import Contrast, Verdict, holm, pool, settle, weigh, welch
 from napari_flyqma.model.arrays import Floats
 from napari_flyqma.model.errors import InputError
+from napari_flyqma.model.uncertainty import Uncertainty
 
 if TYPE_CHECKING:
     from napari_flyqma.comparison.experiment import Comparison
@@ -165,76 +155,64 @@ def _compare_effects(
     row: dict[str, Any] = {"discs_a": len(first), "discs_b": len(second), "reason": _TOO_FEW}
     if not first or not second:
         return row
-    groups, gain = [first, second], 1.0
-    if is_control and not shares:
-        groups, gain = _settle_by_control(first, second)
+    groups, gain, reason = [first, second], 1.0, ""
     pooled = [pool(group, shares=shares) for group in groups]
-    codes = list(dict.fromkeys(code for one in pooled for code in one.open_codes))
     if shares:
-        if max(disagreement(one.corners()) for one in pooled) > TOLERANCE:
-            return row | {"reason": name_remedy(pooled)}
-        return _compare_values(*(np.array([c.difference for c in g]) for g in groups), logarithmic=False)
+        if remedy := pooled[0].remedy or pooled[1].remedy:
+            return row | {"reason": remedy}
+        return _compare_values(*(np.array([one.difference for one in g]) for g in groups), logarithmic=False)
+    if is_control and (codes := pooled[0].unsettled):
+        coefficient, gain = _settle_by_control(pooled, codes[0])
+        groups = [[one.at({codes[0]: coefficient}) for one in group] for group in groups]
+        pooled = [pool(group, shares=False) for group in groups]
+        reason = "The images leave a correction open, so it was set where the control clones have no effect."
     # The dimmer genotype goes on top, where a level of zero does no harm.
     flip = bool(np.prod([one.levels.clip(min=0) for one in pooled], axis=0) @ [-1, 1] > 0)
     if not all(one.has_signal and one.levels[int(flip)] > 0 for one in pooled):
         return row | {"reason": "A level is not above zero, so there is no ratio of fold changes."}
-
-    def at(ends: Mapping[str, float]) -> Contrast:
-        return _contrast_folds([[one.at(ends) for one in group] for group in groups], gain, flip)
-
-    rising = {
-        code: np.inf if at({code: np.inf}).ratio > at({code: -np.inf}).ratio else -np.inf for code in codes
-    }
-    verdict = judge(
-        [at({}), at(rising), at({code: -end for code, end in rising.items()})], name_remedy(pooled)
-    )
+    contrast = _contrast_folds(groups, gain, flip)
+    doubts = list(contrast.uncertainties)
+    remedies = {u.code: u.remedy for one in pooled for u in one.uncertainties if u.least < u.most}
+    for code, end in product(remedies, (-np.inf, np.inf)):
+        moved = np.array([_fold(one.at({code: end}), flip) for one in pooled])[:: -1 if flip else 1]
+        doubts.append(Uncertainty(f"{code} {end}", contrast.levels - moved, most=1, remedy=remedies[code]))
+    verdict = settle(replace(contrast, uncertainties=doubts))
     if verdict.is_withheld:
         return row | _columns(verdict)
     row |= {"mean_a": pooled[0].ratio, "mean_b": pooled[1].ratio}
     if min(len(first), len(second)) < 2:
         return row | {"ratio": verdict.ratio}
-    pinned = "The control clones settle what the images could not: they are taken to have no effect."
-    return row | _columns(verdict) | ({} if groups[0] is first else {"reason": pinned})
+    return row | _columns(verdict) | {"reason": reason or verdict.reason}
 
 
-def _settle_by_control(
-    control: Sequence[Contrast], mutant: Sequence[Contrast]
-) -> tuple[list[Sequence[Contrast]], float]:
-    """Where an open correction withholds the control's row, take the coefficient that makes it 1.
+def _settle_by_control(pooled: Sequence[Contrast], code: str) -> tuple[float, float]:
+    """Return the coefficient that makes the first fold change 1, and how much farther it moves the second.
 
-    Also returns how many times farther the mutant's fold change moves with it than the control's.
+    The control's scatter makes that coefficient uncertain, and counts that many times in the second.
     """
-    pooled = pool(control, shares=False)
-    moves = {code: disagreement(pooled.corners([code])) for code in pooled.open_codes}
-    if max(moves.values(), default=1) <= TOLERANCE:
-        return [control, mutant], 1.0
-    code = max(moves, key=lambda name: moves[name])
-    both = [pooled, pool(mutant, shares=False)]
-    terms = [sum((u.term for u in one.uncertainties if u.code == code), np.zeros(2)) for one in both]
+    terms = [sum((u.term for u in one.uncertainties if u.code == code), np.zeros(2)) for one in pooled]
     with np.errstate(divide="ignore", invalid="ignore"):
-        coefficient = float(np.nan_to_num(pooled.difference / np.diff(terms[0])[0]))
-        slopes = [
-            np.diff(term / one.at({code: coefficient}).levels)[0]
-            for term, one in zip(terms, both, strict=True)
-        ]
-        gain = float(np.clip(np.nan_to_num(abs(slopes[1] / slopes[0])), 1, 1e3))
-    return [[one.at({code: coefficient}) for one in group] for group in (control, mutant)], gain
+        coefficient = float(np.nan_to_num(pooled[0].difference / np.diff(terms[0])[0]))
+        slopes = np.diff(np.array(terms) / [one.at({code: coefficient}).levels for one in pooled])[:, 0]
+        return coefficient, max(float(np.nan_to_num(abs(slopes[1] / slopes[0]), posinf=1)), 1)
+
+
+def _fold(contrast: Contrast, flip: bool) -> float:
+    bottom, top = contrast.levels[:: -1 if flip else 1]
+    return float(top / max(bottom, abs(top) * np.finfo(float).eps))
 
 
 def _contrast_folds(groups: Sequence[Sequence[Contrast]], gain: float, flip: bool) -> Contrast:
-    """Welch's test on each disc's share in its condition's fold change, whose mean is that fold change."""
-    values, shifts = [], []
-    order = slice(None, None, -1 if flip else 1)
-    for group, spread in zip(groups, (gain, 1.0), strict=True):
+    """Make Welch's test on a value a disc, whose mean is its condition's fold change."""
+    values, doubts, order = [], [], slice(None, None, -1 if flip else 1)
+    for group, spread, side in zip(groups, (gain, 1.0), np.eye(2)[order], strict=True):
         pooled, (weights, scales) = pool(group, shares=False), weigh(group, shares=False)
-        bottom, top = pooled.levels[order]
-        bottom = max(bottom, np.abs(pooled.levels).max() * np.finfo(float).eps)
-        slope = np.array([-top / bottom, 1])[order] / bottom
+        fold = _fold(pooled, flip)
+        slope = np.array([-fold, 1])[order] / pooled.levels[int(flip)]
         own = np.array([one.levels for one in group]) @ slope * weights * scales * len(group)
-        values.append(np.resize(top / bottom + spread * own, max(len(group), 2)))
-        shifts.append([replace(u, term=u.term @ slope) for u in pooled.uncertainties if u.shared])
-    doubts = [replace(u, term=u.term * np.eye(2)[side][order]) for side in (0, 1) for u in shifts[side]]
-    return replace(welch(*values[order]), uncertainties=doubts).with_errors()
+        values.append(np.resize(fold + spread * own, max(len(group), 2)))
+        doubts += [replace(u, term=u.term @ slope * side, least=0, most=0) for u in pooled.uncertainties]
+    return replace(welch(*values[order]), uncertainties=doubts)
 
 
 def _compare_values(first: Floats, second: Floats, *, logarithmic: bool) -> dict[str, Any]:
@@ -257,7 +235,7 @@ def _compare_values(first: Floats, second: Floats, *, logarithmic: bool) -> dict
     if min(first.min(), second.min()) < 0:
         reason = "Some values are negative, so there is no ratio; p is for the difference."
         return row | {"p": contrast.p, "reason": reason}
-    return row | _columns(judge([contrast]))
+    return row | _columns(settle(contrast))
 
 
 def _columns(verdict: Verdict) -> dict[str, Any]:

@@ -15,10 +15,8 @@ from napari_flyqma.comparison.inference import (
     ENOUGH_DISCS,
     TOLERANCE,
     Contrast,
-    disagreement,
     holm,
     mann_whitney,
-    name_remedy,
     pool,
     settle,
 )
@@ -256,6 +254,10 @@ class _Reporter:
         ]
         self.use_far = any(not 1 / TOLERANCE < step.ratio < TOLERANCE for step in self.steps)
 
+        if self.use_far:
+            text = f"{name} differs at the clones' borders, so whole clones are set against the far tissue."
+            self.notes.append(Note("far-cells", text))
+
     def rows(self, condition: str) -> Iterator[dict[str, Any]]:
         """Yield a condition's rows of `comparison.csv`."""
         for pair in self.pairs:
@@ -316,13 +318,13 @@ class _Reporter:
             )
             found = {part: one for part, one in found.items() if part not in blank} or found
         contrasts = {part: self._contrast(one) for part, one in found.items()}
-        if not found or disagreement(self._pool(contrasts.values()).corners()) <= TOLERANCE:
+        if not found or not self._pool(contrasts.values()).unsettled:
             return found
-        unsettled = {part: one for part, one in contrasts.items() if disagreement(one.corners()) > TOLERANCE}
+        unsettled = {part: remedy for part, one in contrasts.items() if (remedy := one.remedy)}
         if not 0 < len(unsettled) < len(found) / 2:
             return found
         text = f"the images cannot settle a fold change of {self.name}, so it rests on the other discs. "
-        self._note("disc-unsettled", unsettled, text + name_remedy(list(unsettled.values())))
+        self._note("disc-unsettled", unsettled, text + " ".join(dict.fromkeys(unsettled.values())))
         return {part: one for part, one in found.items() if part not in unsettled}
 
     def _pool(self, contrasts: Iterable[Contrast | None], *, across: bool = True) -> Contrast:

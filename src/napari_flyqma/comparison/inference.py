@@ -12,8 +12,8 @@ from napari_flyqma.model.uncertainty import Uncertainty
 
 #: From this many discs on, their scatter gives an error too. Two would make the interval 12.7 errors wide.
 ENOUGH_DISCS = 3
-#: A fold change should be right to 15%. Sampling takes about 3% of that in five discs, which leaves this.
-TOLERANCE = 1.12
+#: A fold change that is given should be right to this factor: the project's own aim.
+TOLERANCE = 1.15
 # Past tenfold a reporter is off in one genotype. Whether that is 30-fold or 100-fold changes no conclusion.
 _OFF = 10.0
 _UPPER_QUANTILE = 0.975
@@ -97,9 +97,9 @@ class Contrast:
             left.append(replace(doubt, least=0, most=0) if doubt.code in coefficients else doubt)
         return replace(self, levels=levels, uncertainties=left)
 
-    def corners(self, codes: Sequence[str] | None = None) -> list["Contrast"]:
-        """Return the contrast as it is, and with open corrections at the ends that move it most either way."""
-        ends = {code: np.zeros((2, 2)) for code in (self.open_codes if codes is None else codes)}
+    def corners(self, codes: Sequence[str]) -> list["Contrast"]:
+        """Return the contrast as it is, and with some corrections at the ends that move it most."""
+        ends = {code: np.zeros((2, 2)) for code in codes}
         for doubt in self.uncertainties:
             if doubt.code in ends:
                 ends[doubt.code] -= np.outer([doubt.least, doubt.most], doubt.term)
@@ -115,16 +115,32 @@ class Contrast:
                 a, b = found[-1].levels.clip(min=0)
         return found
 
-    def with_errors(self) -> "Contrast":
-        """Add the errors of the corrections that all discs share; `pool` adds the others."""
-        shared: dict[str, Floats] = {}
-        covariances = self.covariances.copy()
-        for doubt in self.uncertainties:
-            if doubt.shared:
-                shared[doubt.code] = shared.get(doubt.code, 0) + doubt.error * doubt.term
-        for shift in shared.values():
-            covariances += np.outer(shift, shift)
-        return replace(self, covariances=covariances)
+    def move(self, codes: Sequence[str]) -> float:
+        """Return the largest factor by which some open corrections can change the ratio; 1 if it has none."""
+        logs = np.log(np.clip([corner.ratio for corner in self.corners(codes)], 1 / _OFF, _OFF))
+        moves = np.nan_to_num(np.abs(logs - logs[0]), nan=0 if np.isnan(logs[0]) else _OFF)
+        return float(np.exp(moves.max()))
+
+    @property
+    def unsettled(self) -> list[str]:
+        """The open corrections that keep the ratio from being given, the worst first.
+
+        One that moves it by less than chance does is passed over, unless that is twice the tolerance.
+        """
+        a, b = self.levels.clip(min=np.abs(self.levels).max() / _OFF or 1.0)
+        chance = np.exp(min(2 * np.sqrt((self.covariances @ [-1 / a, 1 / b] @ [-1 / a, 1 / b]).max()), _OFF))
+        moves = {code: self.move([code]) for code in self.open_codes}
+        codes = [code for code, move in moves.items() if move > min(chance, TOLERANCE**2)]
+        return sorted(codes, key=lambda code: -moves[code]) if self.move(codes) > TOLERANCE else []
+
+    @property
+    def remedy(self) -> str:
+        """What would settle the ratio; empty if it is settled."""
+        codes = [
+            code for rank, code in enumerate(self.unsettled) if not rank or self.move([code]) > TOLERANCE
+        ]
+        remedies = {doubt.code: doubt.remedy for doubt in self.uncertainties if doubt.least < doubt.most}
+        return " ".join(dict.fromkeys(remedies[code] or "A correction is not known." for code in codes))
 
 
 @dataclass(frozen=True)
@@ -144,40 +160,26 @@ class Verdict:
         return not np.isnan(self.least)
 
 
-def judge(corners: Sequence[Contrast], remedy: str = "") -> Verdict:
-    """Give the first of some contrasts with an interval and a p that hold for all, or only their bounds."""
+def settle(contrast: Contrast) -> Verdict:
+    """Give a ratio with an interval and a p that hold whatever its corrections are, or else its bounds."""
+    shared: dict[str, Floats] = {}
+    for doubt in contrast.uncertainties:
+        shared[doubt.code] = shared.get(doubt.code, 0) + doubt.shared * doubt.error * doubt.term
+    shifts = np.reshape(list(shared.values()), (-1, 2))
+    corners = replace(contrast, covariances=contrast.covariances + shifts.T @ shifts).corners(
+        contrast.open_codes
+    )
     lows, highs = zip(*(corner.interval for corner in corners), strict=True)
-    if disagreement(corners) > TOLERANCE:
+    if remedy := contrast.remedy:
         return Verdict(least=min(lows), most=max(highs), reason=remedy)
     signs = {np.sign(corner.difference) for corner in corners}
-    p, ratio = max(corner.p for corner in corners) if len(signs) == 1 else 1.0, corners[0].ratio
+    p, ratio = max(corner.p for corner in corners) if len(signs) == 1 else 1.0, contrast.ratio
     if np.isnan(ratio):
         return Verdict(
-            p=p, reason="Neither level is above zero, so there is no ratio; p is for their difference."
+            p=p, reason="Neither level is above zero, so there is no ratio; p is for the difference."
         )
     off = "One of the levels is not above zero, so go by the end of the interval." * (ratio in (0, np.inf))
     return Verdict(ratio, min(lows), max(highs), p, reason=off)
-
-
-def settle(contrast: Contrast) -> Verdict:
-    """Judge a contrast over all that its corrections leave open."""
-    return judge(contrast.with_errors().corners(), name_remedy([contrast]))
-
-
-def disagreement(corners: Sequence[Contrast]) -> float:
-    """Return the largest factor by which a ratio differs from the first; 1 if that has none."""
-    logs = np.log(np.clip([corner.ratio for corner in corners], 1 / _OFF, _OFF))
-    return 1.0 if np.isnan(logs[0]) else float(np.exp(np.nan_to_num(np.abs(logs - logs[0]), nan=_OFF).max()))
-
-
-def name_remedy(contrasts: Sequence[Contrast]) -> str:
-    """Say what would settle the correction that moves a ratio most, and any other that moves it too far."""
-    moves: dict[str, float] = {}
-    for contrast in contrasts:
-        for code, remedy in {u.code: u.remedy for u in contrast.uncertainties if u.least < u.most}.items():
-            moves[remedy] = max(moves.get(remedy, 1), disagreement(contrast.corners([code])))
-    ordered = sorted(moves, key=lambda remedy: -moves[remedy])
-    return " ".join(ordered[:1] + [remedy for remedy in ordered[1:] if moves[remedy] > TOLERANCE])
 
 
 def weigh(contrasts: Sequence[Contrast], *, shares: bool) -> tuple[Floats, Floats]:

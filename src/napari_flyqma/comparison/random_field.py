@@ -40,6 +40,11 @@ _AGE_KNOTS = 24
 _DEPTH_KNOTS = 4
 # Levels whose mean is under this share of their mean size scatter about zero: 0.2 standard deviations.
 _LEAST_SIGNAL = 0.25
+# Planes are set against each other in tiles this many cells wide, the scale of a clone's border.
+_TILE = 3
+# A disc holds few patches of the field, so the field's variance is known only as well as that of this many
+# values. Chosen on the simulated discs of benchmarks/comparison.py, for 5% false positives.
+_MOST_FREEDOM = 15
 # A guard against rounding, which no result depends on.
 _TINY = 1e-10
 _SIZE_REMEDY = (
@@ -80,6 +85,7 @@ class RandomField:
         self._sheet = np.unique(sample.sheet, return_inverse=True)[1]
         self._covariates, self.has_size = _covariates(sample, group)
         neighbours, points = earlier_neighbours(sample.points, self._sheet)
+        self.tiles = (points[:, 1:] - points[:, 1:].min(axis=0)) // _TILE
 
         # A first fit, as if cells were independent, gives the residuals that choose the covariance.
         zone = np.unique(zones, return_inverse=True)[1]
@@ -177,12 +183,13 @@ class Fit:
 
         inverse = np.insert(step.inverse[:, : len(self.groups) - 1], step.reference, 0, axis=1)
         influence = step.design @ inverse
-        self._freedom = max(len(groups) - len(np.unique(field.sample.sheet)) - step.design.shape[1], 1)
-        variance = max(float(step.innovations @ step.innovations) / self._freedom, _TINY**2)
+        freedom = max(len(groups) - len(np.unique(field.sample.sheet)) - step.design.shape[1], 1)
+        variance = max(float(step.innovations @ step.innovations) / freedom, _TINY**2)
+        self._freedom = min(freedom, _MOST_FREEDOM)
         by_cell = influence * step.innovations[:, None]
         by_clone = _indicators(np.unique(field.sample.clone, return_inverse=True)[1]).T @ by_cell
         # The model's own errors, and sandwich estimates for uneven noise and for a clone's related cells.
-        self._covariances = _overlap(field.sample) * np.array(
+        self._covariances = _overlap(field, step.residuals) * np.array(
             [variance * influence.T @ influence, by_cell.T @ by_cell, by_clone.T @ by_clone]
         )
         # How much each cell's level counts in each factor.
@@ -337,9 +344,12 @@ def _indicators(classes: Integers, values: Floats | None = None) -> csr_array:
     return csr_array((values, classes, np.arange(len(classes) + 1)))
 
 
-def _overlap(sample: Sample) -> float:
-    """Planes of one image may cut the same nuclei, so together they count as the fullest of them."""
-    cells = np.bincount(sample.sheet)[sample.sheet]
-    fullest = np.zeros(sample.image.max() + 1)
-    np.maximum.at(fullest, sample.image, cells)
-    return float(len(cells) / fullest.sum())
+def _overlap(field: RandomField, residuals: Floats) -> float:
+    """Return how many times over the planes of an image say the same: from 1 to their number."""
+    sample, sums = field.sample, []
+    if np.ptp(sample.sheet) == 0:
+        return 1.0
+    for layer in (sample.image, sample.sheet):
+        tile = np.ravel_multi_index(keys := (layer, *field.tiles.astype(int).T), np.max(keys, axis=1) + 1)
+        sums.append((np.bincount(np.unique(tile, return_inverse=True)[1], residuals) ** 2).sum())
+    return max(float(sums[0] / (sums[1] or 1.0)), 1.0)

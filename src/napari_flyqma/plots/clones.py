@@ -70,6 +70,7 @@ def draw_conditions(
     scheme: Scheme,
     measure: str = "coverage",
     genotype: int | None = None,
+    control: str | None = None,
 ) -> None:
     """Draw a `measure` of `compare_conditions` with a point a disc, and each condition against the first.
 
@@ -80,7 +81,7 @@ def draw_conditions(
     ax.set_ylabel(f"{measure.capitalize()}, {groups.short_name(scheme.label(genotype))}")
     wanted = {"measure": measure, "reporter": "", "genotype": genotype}
     values = next((found for names, found in measure_discs(None, clones, coverage) if names == wanted), None)
-    order = order_conditions(conditions.values())
+    order = order_conditions(conditions.values(), control)
     if not order or values is None or values.empty:
         say(ax, "No disc has this measure." if order else "The discs have no conditions.")
         return
@@ -93,7 +94,7 @@ def draw_conditions(
     ax.set_ylim(0, 1.1 * values.max() or 1)
     if shares:
         groups.show_percent(ax)
-    tests = compare_conditions(None, clones, coverage, conditions).dropna(subset="p")
+    tests = compare_conditions(None, clones, coverage, conditions, control).dropna(subset="p")
     tests = tests[(tests["measure"] == measure) & (tests["genotype"] == genotype)]
     lines = [
         f"{groups.short_name(test.condition_b, order)}: "

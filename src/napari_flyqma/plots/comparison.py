@@ -1,6 +1,7 @@
 """Plots of a comparison. Conditions are never pooled, so most show one, by default the first."""
 
 from collections.abc import Iterable
+from textwrap import fill, shorten
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,8 @@ from napari_flyqma.plots.groups import SMALL, ink, plain, say
 _PLOTTED_CELLS = 1500
 _BRACKETS = 3
 _AGE_BINS = 24
+# Fold changes beyond this, either way, are drawn at it.
+_WIDEST = 64
 # A mean of fewer cells than this is too noisy to draw.
 _FEWEST_CELLS = 3
 
@@ -25,7 +28,7 @@ _FEWEST_CELLS = 3
 def draw_superplot(
     ax: Axes, comparison: Comparison, reporter: str, scheme: Scheme, condition: str | None = None
 ) -> None:
-    """Draw the cells, a point a disc at matched age over them, and the fold changes with their p."""
+    """Draw the cells, a point a disc over them, and the fold changes with their p, or their bounds."""
     condition = _choose(comparison, condition)
     tests, cells, levels = (
         _select(table, reporter, condition)
@@ -33,7 +36,7 @@ def draw_superplot(
     )
     yes_no = _label_levels(ax, comparison, reporter)
     _title(ax, condition)
-    tested = tests.dropna(subset="p")
+    tested = tests.dropna(subset=["p", "fold_change_least"], how="all")
     if tested.empty:
         say(ax, next(iter(tests["reason"]), "There is nothing to compare."))
         return
@@ -54,10 +57,12 @@ def draw_superplot(
             across = number + np.random.default_rng(0).uniform(-0.3, 0.3, len(values))
             ax.plot(across, values, ".", ms=3, mew=0, alpha=0.4, color=scheme.color(genotype), zorder=1)
     groups.name_groups(ax, [scheme.label(genotype) for genotype in place])
-    _draw_brackets(ax, tested.nsmallest(_BRACKETS, "p").sort_index(), place, low, max(high, low + 1e-3))
+    _draw_brackets(ax, tested.sort_values("p")[:_BRACKETS].sort_index(), place, low, max(high, low + 1e-3))
     count = len(discs)
     alone = "; p speaks for no other animal" if (tested["test"] == "within discs").all() else ""
-    ax.set_xlabel(f"{count} disc{'s' * (count > 1)}{alone}")
+    reasons = tested.loc[tested["p"].isna(), "reason"]
+    why = "".join(f"\n{plain(fill(shorten(reason, 150), 60))}" for reason in reasons[:1])
+    ax.set_xlabel(f"{count} disc{'s' * (count > 1)}{alone}{why}", size=SMALL if why else None)
 
 
 def draw_age_profile(
@@ -85,7 +90,7 @@ def draw_border_profile(
     condition: str | None = None,
     clone_genotype: int | None = None,
 ) -> None:
-    """Draw the level at matched age on both sides of the border of one genotype's clones.
+    """Draw the level on both sides of the border of one genotype's clones.
 
     The genotype is by default the one that is usually the clone.
     """
@@ -163,7 +168,7 @@ def draw_effects(ax: Axes, comparison: Comparison, reporter: str, scheme: Scheme
     """Draw each disc's fold change, by pair of genotypes and condition, with the overall interval."""
     ax.set_xlabel(f"Fold change of {groups.short_name(reporter)}")
     tests = comparison.table[comparison.table["reporter"] == reporter]
-    tests = tests[tests["fold_change"].between(0, np.inf, inclusive="neither")]
+    tests = tests[tests["fold_change"].notna() | tests["fold_change_least"].notna()]
     if tests.empty:
         say(ax, "No pair of genotypes has a fold change.")
         return
@@ -172,15 +177,16 @@ def draw_effects(ax: Axes, comparison: Comparison, reporter: str, scheme: Scheme
     for place, test in enumerate(tests.itertuples()):
         discs = _select(comparison.discs, reporter, test.condition)
         discs = discs[(discs["genotype_a"] == test.genotype_a) & (discs["genotype_b"] == test.genotype_b)]
-        folds = discs.loc[
-            discs["fold_change"].between(0, np.inf, inclusive="neither"), "fold_change"
-        ].to_numpy()
+        folds = discs["fold_change"].dropna().clip(1 / _WIDEST, _WIDEST).to_numpy(float)
         offsets = groups.scatter_offsets(len(folds), 0.12)
         groups.draw_discs(ax, folds, place - 0.12 + offsets, scheme.color(test.genotype_b))
-        ends = np.clip([test.ci_low, test.ci_high], test.fold_change / 100, test.fold_change * 100)
-        ax.plot(
-            [ends[0], test.fold_change, ends[1]], [place + 0.22] * 3, "-d", markevery=[1], ms=4, c=ink(ax)
-        )
+        if np.isnan(test.fold_change):
+            ends = np.clip([test.fold_change_least, test.fold_change_most], 1 / _WIDEST, _WIDEST)
+            ax.plot(ends, [place] * 2, lw=7, c="#999999", alpha=0.6, solid_capstyle="butt")
+            ax.text(np.sqrt(ends.prod()), place - 0.12, "withheld", ha="center", color=ink(ax), size=SMALL)
+        else:
+            ends = np.clip([test.ci_low, test.fold_change, test.ci_high], 1 / _WIDEST, _WIDEST)
+            ax.plot(ends, [place + 0.22] * 3, "-d", markevery=[1], ms=4, c=ink(ax))
         shown += [*folds, *ends]
         pair = " over ".join(groups.short_name(scheme.label(g)) for g in (test.genotype_b, test.genotype_a))
         names.append(_with_condition(pair, test.condition, comparison.discs["condition"]))
@@ -231,6 +237,10 @@ def _draw_brackets(ax: Axes, tests: pd.DataFrame, place: dict[int, int], low: fl
         a, b, y = place[test.genotype_a], place[test.genotype_b], high + step * (number + 0.4)
         ax.plot([a, a, b, b], [y - step / 6, y, y, y - step / 6], color=ink(ax), lw=0.7)
         text = groups.describe_ratio(test.fold_change, test.ci_low, test.ci_high, test.p)
+        if np.isnan(test.p):
+            text = f"withheld: ×{test.fold_change_least:.3g} to {test.fold_change_most:.3g}".replace(
+                "inf", "∞"
+            )
         # Towards the middle, so that the text of an outer pair stays within the axes.
         x = middle + ((a + b) / 2 - middle) / 3
         ax.text(x, y + step / 20, text, ha="center", va="bottom", color=ink(ax), size=SMALL)

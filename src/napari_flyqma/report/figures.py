@@ -20,7 +20,7 @@ _ROW_INCHES = 0.42
 def list_conditions(results: MosaicResults) -> list[str]:
     """Return the conditions, a control first, and "" last if some disc has none."""
     given = results.conditions_by_disc.values()
-    return order_conditions(given) + [""] * ("" in given)
+    return order_conditions(given, results.recipe.comparison.control_condition) + [""] * ("" in given)
 
 
 def clone_genotype(results: MosaicResults) -> int:
@@ -49,6 +49,7 @@ def condition_plots(results: MosaicResults) -> Iterator[Plot]:
             scheme=results.scheme,
             measure=measure,
             genotype=genotype,
+            control=results.recipe.comparison.control_condition,
         )
         yield Plot(f"{measure.capitalize()} by condition", caption, draw, _HEADLINE)
 
@@ -62,16 +63,20 @@ def result_plots(results: MosaicResults) -> Iterator[Plot]:
             "scheme": results.scheme,
         }
         yes_no = reporter in set(results.compared.shares["reporter"])
-        caption = "Large points are discs at matched age, and a line joins those of one disc. "
+        caption = (
+            "Large points are discs, with the genotypes in like places, and a line joins those of one disc. "
+        )
         caption += "" if yes_no else "Small points are cells."
         for condition in list_conditions(results):
             draw = partial(comparison.draw_superplot, **shared, condition=condition)
             yield Plot(_named(f"{reporter} by genotype", condition), caption, draw, _HEADLINE)
-        rows = int(results.comparison.loc[results.comparison["reporter"] == reporter, "fold_change"].count())
+        own = results.comparison[results.comparison["reporter"] == reporter]
+        rows = int(own[["fold_change", "fold_change_least"]].count().sum())
         if rows and len(results.replicates) > 1:
             yield Plot(
                 f"{reporter} fold change by disc",
-                "A point a disc. The diamond and its line are the result and its 95% interval.",
+                "A point a disc. The diamond and its line are the result and its 95% interval. "
+                "A grey bar bounds a result that is withheld.",
                 partial(comparison.draw_effects, **shared),
                 (_HEADLINE[0] - 0.4, max(_HEADLINE[1], _ROW_INCHES * rows)),
             )

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from napari_flyqma.comparison.conditions import order_conditions
 from napari_flyqma.report import wording
 from napari_flyqma.report.figures import clone_genotype
 from napari_flyqma.report.tables import Row, records
@@ -28,10 +27,10 @@ class Finding:
 
 
 def condition_findings(results: MosaicResults) -> Iterator[Finding]:
-    """Yield the clones' coverage, size and effect on each reporter in each condition against the first."""
+    """Yield the clones' effect on each reporter, coverage and size in each condition against the control."""
     if results.conditions.empty:
         return
-    first, genotype = order_conditions(results.conditions_by_disc.values())[0], clone_genotype(results)
+    first, genotype = results.conditions["condition_a"].iloc[0], clone_genotype(results)
     pairs: dict[str, tuple[int, int]] = {}
     for row in records(results.conditions):
         if row["reporter"]:
@@ -40,11 +39,16 @@ def condition_findings(results: MosaicResults) -> Iterator[Finding]:
         else:
             wanted = row["measure"] in ("coverage", "clone size") and row["genotype"] == genotype
         if wanted and row["condition_a"] == first:
-            subject = f"Effect on {row['reporter']}" if row["reporter"] else row["measure"].capitalize()
+            subject, clones = row["measure"].capitalize(), ""
+            if row["reporter"]:
+                pair_name = " over ".join(
+                    results.scheme.label(row[key]) for key in ("genotype_b", "genotype")
+                )
+                subject, clones = f"{row['reporter']} · {pair_name}", " clones"
             yield _finding(
                 row,
-                f"{subject} · {row['condition_b']} over {first}",
-                row["ratio"],
+                f"{subject} · {row['condition_b']}{clones} over {first}{clones}",
+                "ratio",
                 wording.compare_sizes(row),
                 wording.describe_conditions(row, results.scheme),
             )
@@ -64,7 +68,7 @@ def reporter_findings(results: MosaicResults) -> Iterator[Finding]:
             yield _finding(
                 row,
                 " · ".join(filter(None, [row["reporter"], row["condition"], pair])),
-                row["fold_change"],
+                "fold_change",
                 ("lower" if change < 0 else "higher") + " in this tissue" * (row["test"] == "within discs"),
                 wording.describe_row(row, scheme),
             )
@@ -85,6 +89,11 @@ def coverage_findings(results: MosaicResults) -> Iterator[Finding]:
 def describe_scope(results: MosaicResults) -> Iterator[str]:
     """Yield sentences on what the tests take as their unit, and so what they speak for."""
     tests = set(results.comparison["test"])
+    if (results.conditions["against_control"] & (results.conditions["reporter"] != "")).any():
+        yield (
+            "Go by the result against control clones. A clone has its own mix of cell types, so even a "
+            "wild-type one can differ from its neighbours."
+        )
     if results.conditions["p"].notna().any():
         yield (
             "Conditions are compared with one value a disc (a disc is one animal's tissue, such as a gut), "
@@ -104,7 +113,10 @@ def describe_scope(results: MosaicResults) -> Iterator[str]:
         yield "Nothing was tested. Name a reporter, or give the discs conditions to compare."
 
 
-def _finding(row: Row, title: str, times: float, direction: str, sentence: str) -> Finding:
+def _finding(row: Row, title: str, column: str, direction: str, sentence: str) -> Finding:
+    if wording.describe_bounds(row, column):
+        bounds = f"{ratio(row[f'{column}_least'])} to {ratio(row[f'{column}_most'])}×"
+        return Finding(title, bounds, "withheld: the images cannot settle it", sentence)
     clear = wording.is_clear(row)
     if clear:
         verdict = direction + ", with a caveat" * bool(row.get("caveat"))
@@ -112,4 +124,4 @@ def _finding(row: Row, title: str, times: float, direction: str, sentence: str) 
         verdict = f"{direction}, but could be chance"
     else:
         verdict = "no clear difference" if is_number(row["p"]) else "not tested"
-    return Finding(title, ratio(times) + "×" * is_number(times), verdict, sentence, clear)
+    return Finding(title, ratio(row[column]) + "×" * is_number(row[column]), verdict, sentence, clear)

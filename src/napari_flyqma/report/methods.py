@@ -11,6 +11,7 @@ import tomli_w
 
 from napari_flyqma import __version__
 from napari_flyqma.comparison.filters import TIMES_BRIGHTER
+from napari_flyqma.model.notes import codes
 from napari_flyqma.report.wording import count, listing, ratio
 from napari_flyqma.study import pipeline
 from napari_flyqma.study.discs.image_disc import ImageDisc
@@ -204,36 +205,37 @@ def _selection(results: MosaicResults, cite: Citations) -> Iterator[str]:
             yield f"Cells were counted as positive for {channel} above {level}, and their shares compared."
     if settings.normalize:
         yield f"Each cell's reporter was divided by its level of {results.roles.nuclear}."
-    if settings.exclude_borders:
+    if settings.exclude_borders is True:
         yield "Cells that touch another genotype were left out, unless a genotype had almost no others."
     furrows = sum(selection.furrow is not None for selection in selections) * (settings.age == "auto")
     if furrows:
         yield f"Cells were matched in age by their distance from the furrow{_in(furrows, len(included))}."
-    if settings.age == "none":
-        yield "Cells were not matched in age."
-    elif others := len(included) - furrows:
-        axis = "y" if settings.age == "y" else "x"
-        yield f"Cells were matched in age by their position along {axis}{_in(others, len(included))}."
+    if settings.age in ("x", "y"):
+        yield f"Cells were matched in age by their position along {settings.age}."
 
 
 def _statistics(results: MosaicResults, cite: Citations) -> Iterator[str]:
     tests = set(results.comparison["test"]) - {""}
-    between = results.conditions["p"].notna().any()
+    between, settings = results.conditions["p"].notna().any(), results.recipe.comparison
     if tests:
         yield (
             f"The fold change of {listing(results.roles.reporter)} between genotypes was estimated "
-            "within each disc by generalised least squares, allowing for spatial correlation between cells."
+            "within each disc as a ratio of means among neighbouring cells, by generalised least squares "
+            "with a smooth random field (an exponential covariance and a nugget), at like depth"
+            f"{' and nuclear size' * (settings.nuclear_size != 'ignore' and 'area' in results.cells)}."
         )
+    if "far-cells" in codes(results.compared.notes):
+        yield "Since cells at the borders differed, whole clones were set against the tissue farther away."
     found = (result for one in results.replicates for result in pipeline.effects(one).reporters.values())
-    if strays := sum(result.outliers for result in found):
+    if outliers := sum(result.outliers for result in found):
         yield (
-            f"The levels of {count(strays, 'stray cell')}, over {TIMES_BRIGHTER} times those of the other "
+            f"The levels of {count(outliers, 'outlying cell')}, over {TIMES_BRIGHTER} times those of the other "
             "bright cells, were lowered to theirs."
         )
     if "across discs" in tests:
         yield (
             "With the disc as the unit of replication, the discs' weighted mean effect was tested against "
-            f"their scatter by a two-sided t test {cite('hartung-knapp')}."
+            f"their scatter by a modified, two-sided Hartung-Knapp test {cite('hartung-knapp')}."
         )
     if "within discs" in tests:
         yield (
@@ -243,10 +245,12 @@ def _statistics(results: MosaicResults, cite: Citations) -> Iterator[str]:
     if between:
         yield (
             "Conditions were compared by Welch's two-sided t test on one value a disc, on a logarithmic "
-            "scale for sizes and fold changes, with Fieller's interval for ratios of coverage."
+            "scale for sizes, with Fieller's interval for ratios of fold changes and of coverage."
         )
+    if results.comparison["fold_change_least"].notna().any():
+        yield "Where the images could not settle a correction, only the bounds of the fold change are given."
     if tests or between:
-        yield f"Intervals are at 95%, and adjusted p values follow Holm's method {cite('holm')}."
+        yield f"Intervals are 95%, with the corrections' errors, and adjusted p is Holm's {cite('holm')}."
     if tests:
         yield f"Levels are shown as SuperPlots {cite('superplots')}."
 

@@ -59,10 +59,11 @@ def comparison_table(table: pd.DataFrame, scheme: Scheme) -> Table:
     numbers = {
         "Discs": _whole("discs"),
         "Cells": _cells,
-        "Fold change": _number("fold_change"),
+        "Fold change": _estimate("fold_change"),
         "95% interval": _interval,
         "p": _p("p"),
         "Adjusted p": _p("p_adjusted"),
+        "Near / far": lambda row: f"{ratio(row['fold_change_near'])} / {ratio(row['fold_change_far'])}",
         "Test": lambda row: row["test"] or "none",
     }
     return tabulate(records(table), _pair_names(scheme), numbers)
@@ -113,7 +114,7 @@ def pooled_table(table: pd.DataFrame, scheme: Scheme) -> Table:
 def effects_table(rows: Iterable[Row], scheme: Scheme) -> Table:
     """Tabulate one disc's rows of `effects.csv`."""
     names = {title: cell for title, cell in _pair_names(scheme).items() if title != "Condition"}
-    numbers = {"Cells": _cells, "Fold change": _number("fold_change"), "95% interval": _interval}
+    numbers = {"Cells": _cells, "Fold change": _estimate("fold_change"), "95% interval": _interval}
     return tabulate(rows, names, numbers)
 
 
@@ -123,7 +124,7 @@ def zones_table(table: pd.DataFrame, scheme: Scheme) -> Table:
             f"{scheme.label(row[f'genotype_{side}'])} {row[f'zone_{side}']}" for side in "ba"
         )
 
-    numbers = {"Discs": _whole("discs"), "Cells": _cells, "Ratio of shares": _number("fold_change")}
+    numbers = {"Discs": _whole("discs"), "Cells": _cells, "Ratio": _estimate("fold_change")}
     numbers |= {"95% interval": _interval, "p": _p("p"), "Adjusted p": _p("p_adjusted")}
     return tabulate(records(table), {**_pair_names(scheme), "Genotypes": zones}, numbers)
 
@@ -136,7 +137,7 @@ def conditions_table(table: pd.DataFrame, scheme: Scheme) -> Table:
     numbers: Columns = {
         "Discs": lambda row: f"{row['discs_b']} / {row['discs_a']}",
         "Means": lambda row: " / ".join(wording.measure_value(row, mean) for mean in ("mean_b", "mean_a")),
-        "Ratio": _number("ratio"),
+        "Ratio": _estimate("ratio"),
         "95% interval": _interval,
         "p": _p("p"),
         "Adjusted p": _p("p_adjusted"),
@@ -216,6 +217,14 @@ def _whole(column: str) -> Callable[[Row], object]:
 
 def _number(column: str) -> Callable[[Row], object]:
     return lambda row: ratio(row[column])
+
+
+def _estimate(column: str) -> Callable[[Row], object]:
+    def cell(row: Row) -> str:
+        bounds = wording.describe_bounds(row, column)
+        return f"withheld: {bounds}" if bounds else ratio(row[column])
+
+    return cell
 
 
 def _p(column: str) -> Callable[[Row], object]:

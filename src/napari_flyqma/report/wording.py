@@ -37,9 +37,11 @@ def describe_row(row: Any, scheme: Scheme | None) -> str:
         finding = f"{subject} is {ratio(row['fold_change'])} times as high in {b} as in {a}"
         before = row.get("fold_change_uncorrected")
         if is_number(before) and before != row["fold_change"]:
-            details.append(f"{ratio(before)} before the bleedthrough correction")
+            details.append(f"{ratio(before)} before correction")
     elif is_number(row["p"]):
         finding = f"{subject}, {b} against {a}: no fold change"
+    elif bounds := describe_bounds(row):
+        return f"{subject}, {b} over {a}: withheld; it lies {bounds}. {reason}"
     else:
         return f"{subject}, {b} against {a}: no result. {reason}".strip()
     return f"{finding} ({'; '.join(filter(None, details))}). {reason}".strip()
@@ -49,6 +51,8 @@ def describe_conditions(row: Any, scheme: Scheme | None) -> str:
     """Say in a sentence what a row of `conditions.csv` found, or why it has no test."""
     subject = name_measure(row, scheme)
     a, b = row["condition_a"], row["condition_b"]
+    if bounds := describe_bounds(row, "ratio"):
+        return f"{subject}, {b} over {a}: withheld; the ratio lies {bounds}. {row['reason']}"
     if not (is_number(row["mean_a"]) and is_number(row["mean_b"])):
         return f"{subject}, {b} against {a}: no result. {_text(row['reason'])}".strip()
     direction = compare_sizes(row)
@@ -57,15 +61,14 @@ def describe_conditions(row: Any, scheme: Scheme | None) -> str:
     caveat = (
         "The difference could be chance." if row["p_adjusted"] >= SIGNIFICANCE and direction != _ALIKE else ""
     )
+    reason = f"{caveat} {_text(row['reason'])}".strip()
     details = [
         f"ratio {ratio(row['ratio'])}" if is_number(row["ratio"]) else "",
         describe_interval(row["ci_low"], row["ci_high"]),
         describe_p(row["p"]),
         f"{int(row['discs_b'])} and {count(row['discs_a'], 'disc')}",
     ]
-    return (
-        f"{subject} is {means} ({'; '.join(filter(None, details))}). {_text(row['reason']) or caveat}".strip()
-    )
+    return f"{subject} is {means} ({'; '.join(filter(None, details))}). {reason}".strip()
 
 
 def compare_sizes(row: Any) -> str:
@@ -141,6 +144,12 @@ def describe_p(p: float) -> str:
 
 def describe_interval(low: float, high: float) -> str:
     return f"95% interval {ratio(low)} to {ratio(high)}" if is_number(low) and is_number(high) else ""
+
+
+def describe_bounds(row: Any, column: str = "fold_change") -> str:
+    """Write the bounds of a withheld number, as in `between 0.98 and 1.52`; nothing if it is not withheld."""
+    least, most = row.get(f"{column}_least"), row.get(f"{column}_most")
+    return f"between {ratio(least)} and {ratio(most)}" if is_number(least) else ""
 
 
 def count(number: float, noun: str, plural: str | None = None) -> str:

@@ -34,7 +34,7 @@ from napari_flyqma.study.discs.channels import require_marker
 from napari_flyqma.study.discs.pixels import Reading, SegmentedImage
 from napari_flyqma.study.results.channel_check import ChannelCheck, check_channels
 from napari_flyqma.study.results.genotypes import genotype_columns, manual_genotypes
-from napari_flyqma.study.results.tables import join_images, join_uncertainties
+from napari_flyqma.study.results.tables import join_images
 from napari_flyqma.study.results.tracking import Tracked, as_corrections, track
 from napari_flyqma.study.steps import Pipeline, pixel_step, segmenting_step, step, worker_step
 
@@ -228,19 +228,13 @@ def coverage(replicate: Replicate, _: Progress) -> pd.DataFrame:
 )
 def effects(replicate: Replicate, _: Progress) -> Callable[[], comparison.DiscComparison]:
     """The genotypes compared within one disc."""
-    first, images = replicate.discs[0], replicate.images
-    rows = [len(image.cells) for image in images]
-    uncertainties = {
-        name: list(join_uncertainties([image.corrected[name].uncertainties for image in images], rows))
-        for name in first.roles.reporter
-    }
+    first = replicate.discs[0]
     return partial(
         comparison.compare_disc,
         replicate.cells,
         first.roles.reporter,
         first.recipe.comparison,
         nuclear=first.roles.nuclear,
-        uncertainties=uncertainties,
         workers=first.context.workers_a_disc,
         uncertainties={reporter: replicate.uncertainties(reporter) for reporter in first.roles.reporter},
     )

@@ -20,8 +20,8 @@ _SCHEMES = {
     "multicolor": "Multicolour: several markers",
 }
 _TISSUES = {
-    "auto": "Eye disc: age from the furrow",
-    "none": "Wing disc, gut: no age",
+    "auto": "Any: age from the furrow, if drawn",
+    "none": "No age, even with a furrow",
     "x": "Age runs along x",
     "y": "Age runs along y",
 }
@@ -41,7 +41,9 @@ class ChannelsPanel(Panel):
         self.question = self.add(Text(role="problem"))
         self.scheme = Choice(self._set_scheme, "How the clones are marked.", list(_SCHEMES.values()))
         self.tissue = Choice(
-            self._set_age, "In an eye disc, only cells of like age are compared.", list(_TISSUES.values())
+            self._set_age,
+            "Cells are compared with their neighbours, and in an eye disc at like age.",
+            list(_TISSUES.values()),
         )
         self.add(row(_label("Mosaic"), self.scheme))
         self.add(row(_label("Tissue"), self.tissue))

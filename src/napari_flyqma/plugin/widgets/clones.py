@@ -53,7 +53,13 @@ class ClonesPanel(Panel):
         if several := len(set(conditions.values())) > 1:
             between = {
                 f"{measure.capitalize()} by condition": draw.draw_conditions(
-                    clones, coverage, conditions, scheme, measure, genotype
+                    clones,
+                    coverage,
+                    conditions,
+                    scheme,
+                    measure,
+                    genotype,
+                    self.state.recipe.comparison.control_condition,
                 )
                 for measure in ("coverage", "clone size")
             }

@@ -22,8 +22,6 @@ from napari_flyqma.study.results.mosaic import MosaicResults
 _GATE, _POSITIVE = "Cell type gate", "Yes-or-no threshold"
 _THRESHOLDS = {_GATE: "gate_threshold", _POSITIVE: "positive_above"}
 _FILTERS_FROM = "cells"
-# The dock sets the age by the kind of tissue.
-_NO_AGE = ("set age to none", "say so in Channels, under Tissue")
 
 
 class ComparePanel(Panel):
@@ -62,7 +60,9 @@ class ComparePanel(Panel):
         reporter, condition = self.reporter.currentText(), self.condition.currentText()
         between = analysis.conditions[analysis.conditions["reporter"] == reporter].to_dict("records")
         self.result.say(fold_changes(analysis, brief=False), markup=True)
-        sentences = paragraphs(describe_conditions(row, analysis.scheme) for row in between)
+        sentences = paragraphs(
+            describe_conditions(row, analysis.scheme) for row in between if not row["against_control"]
+        )
         self.tests.say(further_tests(analysis, reporter) + sentences, markup=True)
         self.filters.say(filter_counts(analysis, reporter), markup=True)
         self.notes.say(paragraphs(state.notes), markup=True)
@@ -123,10 +123,12 @@ class ComparePanel(Panel):
 
 
 def fold_changes(analysis: MosaicResults, *, brief: bool = True) -> str:
-    """Write a table for each reporter and condition, with why any number is missing or in doubt."""
-    scheme, parts = analysis.scheme, []
+    """Write the result against control clones, then each condition's, with why any number is missing."""
+    scheme, between = analysis.scheme, analysis.conditions
+    leading = between[between["against_control"] & (between["reporter"] != "")].to_dict("records")
+    parts = [paragraphs(describe_conditions(row, scheme) for row in leading)]
     for (reporter, condition), rows in analysis.comparison.groupby(["reporter", "condition"], sort=False):
-        tested = rows[rows["p"].notna() | rows["fold_change"].notna()].to_dict("records")
+        tested = rows.dropna(subset=["p", "fold_change_least"], how="all").to_dict("records")
         lines = [
             (
                 _pair(row, scheme),
@@ -134,6 +136,8 @@ def fold_changes(analysis: MosaicResults, *, brief: bool = True) -> str:
                 f"{wording.ratio(row['ci_low'])} to {wording.ratio(row['ci_high'])}",
                 wording.p_value(row["p"]),
             )
+            if wording.is_number(row["p"])
+            else (_pair(row, scheme), "withheld", wording.describe_bounds(row), "")
             for row in tested
         ]
         title = f"{reporter}, {condition}" if condition else reporter
@@ -141,9 +145,9 @@ def fold_changes(analysis: MosaicResults, *, brief: bool = True) -> str:
             table([title, "fold", "95% interval", "p"], lines) if lines else f"<p>{escape(title)}</p>"
         )
         reasons = [
-            f"{_pair(row, scheme)}: {wording.name_genotypes_in(row['reason'], scheme)}".replace(*_NO_AGE)
-            for row in rows.to_dict("records")
-            if row["reason"]
+            f"{', '.join(_pair(row, scheme) for row in same.to_dict('records'))}: "
+            + wording.name_genotypes_in(reason, scheme)
+            for reason, same in rows[rows["reason"] != ""].groupby("reason", sort=False)
         ]
         parts.append(paragraphs(reasons) if not (brief and lines) else "")
     caveats = dict.fromkeys(analysis.comparison["caveat"])

@@ -1,5 +1,6 @@
 """The results of a study of mosaics: of an image, of a replicate and of the whole."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -131,13 +132,19 @@ class Replicate(Unit):
         return join_images([image.cells for image in self.images])
 
     def uncertainties(self, reporter: str) -> list[Uncertainty]:
-        """Return what is uncertain in a reporter's correction, with a term for each row of `cells`."""
+        """Return what is uncertain in a reporter's correction, with a term for each row of `cells`.
+
+        An image's terms of one code have separate coefficients, so each gets a number.
+        """
         ends = np.cumsum([len(disc.measured) for disc in self.discs])
-        return [
-            replace(one, term=np.pad(one.term, (end - len(one.term), ends[-1] - end)))
-            for image, end in zip(self.images, ends, strict=True)
-            for one in image.corrected[reporter].uncertainties
-        ]
+        found = []
+        for image, end in zip(self.images, ends, strict=True):
+            seen: Counter[str] = Counter()
+            for one in image.corrected[reporter].uncertainties:
+                seen[one.code] += 1
+                term = np.pad(one.term, (end - len(one.term), ends[-1] - end))
+                found.append(replace(one, code=f"{one.code} {seen[one.code]}", term=term))
+        return found
 
     @property
     def tissue(self) -> Tissue:

@@ -1,13 +1,8 @@
 """Joining the tables of several images or discs."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
-
-from napari_flyqma.model.uncertainty import Uncertainty
 
 
 def join_images(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
@@ -23,21 +18,6 @@ def join_images(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
             numbered = max(numbered, cells["clone"].max())
         joined.append(cells)
     return stack_tables(joined or tables)
-
-
-def join_uncertainties(images: Sequence[Sequence[Uncertainty]], rows: Sequence[int]) -> Iterator[Uncertainty]:
-    """Align each image's terms with the joined table, in which the images have so many `rows`.
-
-    An image's terms of one code have separate coefficients, so all but the first get a number.
-    """
-    for number, doubts in enumerate(images):
-        seen: Counter[str] = Counter()
-        for doubt in doubts:
-            seen[doubt.code] += 1
-            code = doubt.code if seen[doubt.code] == 1 else f"{doubt.code} {seen[doubt.code]}"
-            yield replace(
-                doubt, code=code, term=np.pad(doubt.term, (sum(rows[:number]), sum(rows[number + 1 :])))
-            )
 
 
 def stack_tables(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
