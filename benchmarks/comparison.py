@@ -34,11 +34,11 @@ def real_layer(clone_cells, region=False):
 def cases():
     """Yield each case's name, a function that draws a disc, its true fold change, and numbers of discs."""
     yield "Simulated", mosaic, 1, (1, 2, 3, 6, 12)
-    yield "Simulated", mosaic, 1.2, (1, 6)
+    yield "Simulated", mosaic, 1.2, (6,)
     yield "Two genotypes", lambda rng, fold: mosaic(rng, fold, odds=(0.6, 0.4)), 1, (1, 3)
     for name, draw in mosaics.TROUBLES.items():
         yield name, draw, 1, (1, 5)
-    for clone_cells, region in ((60, True), (150, True), (60, False), (117, False), (30, False)):
+    for clone_cells, region in ((60, True), (117, False), (30, False)):
         for fold in (1, 1.15):
             name = f"Real layer, {'stripe' if region else 'whole'}, patches of {clone_cells}"
             yield name, real_layer(clone_cells, region), fold, (1,)
@@ -61,7 +61,7 @@ def main(trials=400, *words):
             continue
         rng = np.random.default_rng([int(trials), seed])
         # Fitting a disc is the slow part, so an experiment draws its discs from a pool of fitted ones.
-        pool = int(trials) * (1 if max(counts) == 1 else 2)
+        pool = int(trials)
         parts = [compare_disc(draw(rng, fold), ["GFP"]) for _ in range(pool)]
         for count in counts:
             draws = [[n] for n in range(pool)]

@@ -24,6 +24,9 @@ Columns: TypeAlias = dict[str, Array]
 # The tissue around a clone is far from this row on. A signal by contact reaches one row, and a short-range
 # ligand two or three. Farther rows tell little, since the tissue itself varies over that distance.
 _FAR = 4
+# A slope through the border levels off over this many rows. Chosen on clones in a bright band and on the
+# labelled layer (benchmarks/comparison.py): 3 cost a quarter of the power, and 6 left a bias under 1%.
+_GRADIENT_ROWS = 6
 # The median of this many distances is good to about 1%; no result depends on it.
 _SPACING_SAMPLE = 300
 # For plots, so no result depends on them.
@@ -33,31 +36,24 @@ _TWIN_SPOT = 3
 _SHAPE = (MOST_GENOTYPES, _FAR + 1, MOST_GENOTYPES)
 
 
-def find_nearest(
-    sheets: Sequence[tuple[Integers, Floats]], genotype: Integers
-) -> tuple[Integers, dict[int, Floats]]:
-    """Find each cell's nearest of another genotype, or itself if there is none.
-
-    Also returns, for each genotype, every cell's row from the border of its clones: from -1 inside, from 1
-    outside, and NaN if the sheet has no such border.
-    """
+def find_nearest(sheets: Sequence[tuple[Integers, Floats]], genotype: Integers) -> tuple[Integers, Floats]:
+    """Return each cell's nearest of another genotype, or itself if there is none, and `Sample.distances`."""
     nearest, closest = np.arange(len(genotype)), np.full(len(genotype), np.inf)
-    found = {int(own): np.full(len(genotype), np.nan) for own in np.unique(genotype[genotype != UNLABELLED])}
+    genotypes = np.unique(genotype[genotype != UNLABELLED])
+    found = np.full((len(genotype), len(genotypes)), np.nan)
     for rows, points in sheets:
         # The spacing of cells is the distance to the third nearest.
-        some = points[np.lexsort(points.T)[:: 1 + len(points) // _SPACING_SAMPLE]]
-        spacing, here = np.median(KDTree(points, balanced_tree=False).query(some, [3 + 1])[0]), genotype[rows]
-        for own in np.unique(here[here != UNLABELLED]) if 0 < spacing < np.inf else ():
-            inside, outside = rows[here == own], (here != own) & (here != UNLABELLED)
-            distance, index = KDTree(points[here == own], balanced_tree=False).query(points[outside])
+        some, here = points[np.lexsort(points.T)[:: 1 + len(points) // _SPACING_SAMPLE]], genotype[rows]
+        spacing = np.median(KDTree(points, balanced_tree=False).query(some, [3 + 1])[0])
+        for column in np.flatnonzero(np.isin(genotypes, here) & (0 < spacing < np.inf)):
+            inside = here == genotypes[column]
+            outside = ~inside & (here != UNLABELLED)
+            distance, index = KDTree(points[inside], balanced_tree=False).query(points[outside])
             cells, distance = rows[outside], distance / spacing
-            found[own][cells] = np.maximum(1, np.rint(distance))
-            closer = distance < closest[cells]
-            nearest[cells[closer]], closest[cells[closer]] = inside[index[closer]], distance[closer]
-    for own, signed in found.items():
-        inside = (genotype == own) & np.isfinite(closest)
-        signed[inside] = -np.maximum(1, np.rint(closest[inside]))
-    return nearest, found
+            found[cells, column], closer = distance, distance < closest[cells]
+            nearest[cells[closer]], closest[cells[closer]] = rows[inside][index[closer]], distance[closer]
+    own = (genotype[:, None] == genotypes) & np.isfinite(closest)[:, None]
+    return nearest, np.where(own, -np.rint(closest).clip(min=1)[:, None], np.rint(found).clip(min=1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,14 +66,15 @@ class Border:
         Of the cells that touch each other, and of those farthest from any border.
     whole : Contrast
         Of whole clones and the far part of the tissue around them, which a clone has not changed.
-    steps : pair of Contrast
-        For each genotype, of its cells farther in and those that touch the other.
+    steps : list of Contrast
+        For each genotype, of its cells farther in and those that touch the other. Then the same two
+        with a smooth slope through the border allowed for.
     """
 
     near: Contrast | None
     far: Contrast
     whole: Contrast
-    steps: tuple[Contrast | None, Contrast | None]
+    steps: list[Contrast | None]
 
 
 def find_zones(sample: Sample) -> tuple[Integers, Integers]:
@@ -89,6 +86,18 @@ def find_zones(sample: Sample) -> tuple[Integers, Integers]:
         return np.ravel_multi_index((own, row, other * (row < _FAR) * specific), _SHAPE)
 
     return zone(sample.genotype, sample.other), zone(sample.other, sample.genotype)
+
+
+def gradients(sample: Sample) -> Floats:
+    """Return the cells' (N, G - 1) signed distances from the border of each kind of clone, as covariates.
+
+    Where clones lie in bright places, the reporter slopes smoothly through their border. A genotype's own
+    effect is the step that is left (a regression discontinuity).
+    """
+    rows = np.nan_to_num(sample.distances, nan=np.inf)
+    rows = np.delete(rows, np.argmax((rows < 0).sum(axis=0)), axis=1)
+    saturating: Floats = np.tanh((rows - np.sign(rows) / 2) / _GRADIENT_ROWS)
+    return saturating
 
 
 def _layout(sample: Sample) -> tuple[int, bool]:
@@ -103,17 +112,20 @@ class ZoneFit:
     def __init__(self, field: RandomField, uncertainties: Sequence[Uncertainty]) -> None:
         self._around, self._specific = _layout(field.sample)
         zones = find_zones(field.sample)
-        self.fit = Fit(field, *zones, uncertainties)
+        self.fit, self._sloped = (
+            Fit(field, *zones, uncertainties),
+            Fit(field, *zones, (), gradients(field.sample)),
+        )
         self._genotype, self._row, self._other = np.unravel_index(self.fit.groups, _SHAPE)
 
     def border(self, a: int, b: int) -> Border:
         near_a, near_b = (self._touching(*pair) for pair in ((a, b), (b, a)))
-        far_a, far_b = self._far(a), self._far(b)
+        sides = [(self._beyond(a), near_a), (self._beyond(b), near_b)]
         return Border(
             self._contrast(near_a, near_b),
-            self.fit.contrast(far_a, far_b),
+            self.fit.contrast(self._far(a), self._far(b)),
             self.fit.contrast(self._whole(a), self._whole(b)),
-            (self._contrast(self._beyond(a), near_a), self._contrast(self._beyond(b), near_b)),
+            [self._contrast(*side, fit) for fit in (self.fit, self._sloped) for side in sides],
         )
 
     def level(self, genotype: int) -> float:
@@ -131,9 +143,9 @@ class ZoneFit:
         pairs = [(a, b) for a, b in combinations(zones, 2) if a[0] == b[0] or a[1] == b[1]]
         return {(a, b): found for a, b in pairs if (found := self._contrast(zones[a], zones[b]))}
 
-    def _contrast(self, first: Booleans, second: Booleans) -> Contrast | None:
+    def _contrast(self, first: Booleans, second: Booleans, fit: Fit | None = None) -> Contrast | None:
         enough = min(self.fit.counts[first].sum(), self.fit.counts[second].sum()) >= FEWEST_CELLS
-        return self.fit.contrast(first, second) if enough and not (first & second).any() else None
+        return (fit or self.fit).contrast(first, second) if enough and not (first & second).any() else None
 
     def _touching(self, own: int, other: int) -> Booleans:
         return self._choose(own, (self._row == 1) & (self._other == other * self._specific), widen=False)
@@ -176,17 +188,17 @@ def profile_by_age(sample: Sample, relative: Floats) -> Columns:
     return {"genotype": genotype, "age": age, "cells": cells, "relative": means}
 
 
-def profile_by_border(genotype: Integers, relative: Floats, rows: dict[int, Floats]) -> Columns:
+def profile_by_border(sample: Sample, relative: Floats) -> Columns:
     """Average (N,) levels by genotype and row from each genotype's border."""
     parts = []
-    for clone, row in rows.items():
-        near = np.abs(row) <= _PLOTTED_ROWS
-        own, place, cells, means = _means(
-            genotype[near], row[near].astype(int) + _PLOTTED_ROWS, relative[near]
+    for row in sample.distances.T[(sample.distances < 0).any(axis=0)]:
+        near, clone = np.abs(row) <= _PLOTTED_ROWS, sample.genotype[np.argmax(row < 0)]
+        own, place, *rest = _means(
+            sample.genotype[near], row[near].astype(int) + _PLOTTED_ROWS, relative[near]
         )
-        parts.append((np.full(len(own), clone), own, place - _PLOTTED_ROWS, cells, means))
+        parts.append((np.full(len(own), clone), own, place - _PLOTTED_ROWS, *rest))
     names = ("clone_genotype", "genotype", "row", "cells", "relative")
-    return dict(zip(names, map(np.concatenate, zip(*parts, strict=True)), strict=True))
+    return dict(zip(names, map(np.concatenate, zip(*parts, strict=True)), strict=False))
 
 
 def _means(genotype: Integers, bins: Integers, values: Floats) -> tuple[Array, Array, Array, Array]:

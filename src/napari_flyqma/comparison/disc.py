@@ -98,7 +98,7 @@ def compare_disc(
     genotype = read_genotypes(cells)
     results, thresholds = {}, []
     if reporters:
-        sample, rows = _read_sample(with_clones(cells), settings, nuclear)
+        sample = _read_sample(with_clones(cells), settings, nuclear)
         removed = {
             "excluded": read_flags(cells, "excluded", False),
             "outside_region": ~read_flags(cells, "in_region", True),
@@ -114,7 +114,7 @@ def compare_disc(
             (name, "positive", one.threshold) for name, one in read.items() if one.threshold is not None
         ]
         found = thread_map(
-            lambda one: _compare_reporter(sample, one, removed, rows, settings), list(read.values()), workers
+            lambda one: _compare_reporter(sample, one, removed, settings), list(read.values()), workers
         )
         results = dict(zip(read, found, strict=True))
     present = tuple(np.unique(genotype[genotype != UNLABELLED]).tolist())
@@ -126,18 +126,13 @@ def _first(cells: pd.DataFrame, column: str, default: str) -> object:
     return next(iter(cells[column].dropna() if column in cells else ()), default)
 
 
-def _read_sample(
-    cells: pd.DataFrame, settings: ComparisonSettings, nuclear: str | None
-) -> tuple[Sample, dict[int, Floats]]:
-    """Return the cells as arrays, and their rows from the border of each genotype."""
+def _read_sample(cells: pd.DataFrame, settings: ComparisonSettings, nuclear: str | None) -> Sample:
     count, counted, planes = len(cells), counted_genotypes(cells), list(sheets(cells))
     points, sheet = np.zeros((count, 3)), np.zeros(count, np.int64)
     for number, (members, positions) in enumerate(planes):
         points[members, -positions.shape[1] :], sheet[members] = positions, number
-    nearest, rows = borders.find_nearest(planes, counted)
-    row = np.full(count, count)
-    for own, signed in rows.items():
-        row[counted == own] = np.nan_to_num(-signed[counted == own], nan=count)
+    nearest, distances = borders.find_nearest(planes, counted)
+    row = -np.fmin.reduce(distances, axis=1, initial=0).astype(int)
     border = read_flags(cells, "border", False)
     around = counted == np.argmax(np.bincount(counted[counted != UNLABELLED], minlength=1))
     clone = cells["clone"].to_numpy(np.int64)
@@ -150,20 +145,24 @@ def _read_sample(
         automatic &= cells["genotype_manual"].isna().to_numpy() if "genotype_manual" in cells else True
         # A cell is never likelier to have another genotype than the one that it was given.
         doubt = np.nan_to_num(1 - numbers(cells, "confidence")).clip(0, 0.5) * (border & automatic)
-    sample = Sample(
+    size = _logarithm(cells, "area" if settings.nuclear_size != "ignore" else None)
+    stain = _logarithm(cells, nuclear)
+    if not stain.any():  # with no stain to tell, allow that all of a genotype's difference in size is its own
+        stain = size - pd.Series(size).groupby(counted).transform("mean").to_numpy()
+    return Sample(
         points=points,
         image=pd.factorize(cells["image"], use_na_sentinel=False)[0] if "image" in cells else 0 * sheet,
         sheet=sheet,
         age=ages if np.isfinite(ages).any() else np.zeros(count),
-        size=_logarithm(cells, "area" if settings.nuclear_size != "ignore" else None),
-        stain=_logarithm(cells, nuclear if settings.nuclear_size == "auto" else None),
+        size=size,
+        stain=stain * (settings.nuclear_size == "auto"),
         genotype=read_genotypes(cells),
         other=counted[nearest],
-        row=np.where(border, 1, row.clip(min=2)),
+        row=np.where(border, 1, np.where(row, row, count).clip(min=2)),
         clone=np.where(around, clone[nearest], clone),
         doubt=doubt,
+        distances=distances,
     )
-    return sample, rows
 
 
 def _logarithm(cells: pd.DataFrame, column: str | None) -> Floats:
@@ -182,7 +181,6 @@ def _compare_reporter(
     sample: Sample,
     response: Response,
     removed: dict[str, Booleans],
-    rows: dict[int, Floats],
     settings: ComparisonSettings,
 ) -> ReporterResult:
     levels, yes_no = response.levels, response.threshold is not None
@@ -219,7 +217,9 @@ def _compare_reporter(
     zones = ZoneFit(model, terms(zoned))
     if not np.array_equal(chosen, zoned):
         model = RandomField(sample.take(chosen), capped[chosen], sample.genotype[chosen], shares=yes_no)
-    fit = Fit(model, model.sample.genotype, model.sample.other, terms(chosen))
+    fit = Fit(
+        model, model.sample.genotype, model.sample.other, terms(chosen), borders.gradients(model.sample)
+    )
 
     pairs, both_ways = {}, np.array([levels, response.uncorrected])
     for a, b in combinations(genotypes.tolist(), 2):
@@ -234,8 +234,7 @@ def _compare_reporter(
     local, whole = (values.clip(0, 1) if yes_no else values for values in (fit.levels, whole))
     tables["levels"] = {"genotype": genotypes, "cells": fit.counts, "level": local, "relative": local / usual}
     tables["whole"] = tables["levels"] | {"level": whole, "relative": whole / usual}
-    near = {clone: row[zoned] for clone, row in rows.items()}
-    tables["border_profile"] = borders.profile_by_border(tissue.genotype, zones.fit.detrended() / usual, near)
+    tables["border_profile"] = borders.profile_by_border(tissue, zones.fit.detrended() / usual)
     return ReporterResult(yes_no, tables, pairs, zones.zones(), int((capped < levels).sum()))
 
 

@@ -245,15 +245,17 @@ class _Reporter:
             self._note("outliers", outliers, text + "compare it as a yes-or-no reporter.")
         # One choice serves all pairs and conditions, or their fold changes could not be set side by side.
         keys = list(dict.fromkeys((part.condition, pair) for part in parts for pair in self.pairs))
-        steps = [self._step(*key, side) for key in keys for side in (0, 1)]
-        p = holm(np.array([step.p if step else np.nan for step in steps]))
+        plain, sloped = ([self._step(*key, side) for key in keys for side in two] for two in ((0, 1), (2, 3)))
+        p, p_sloped = (
+            holm(np.array([step.p if step else np.nan for step in steps])) for steps in (plain, sloped)
+        )
         self.p_border = dict(zip(keys, np.fmin(p[::2], p[1::2]), strict=True))
         automatic = all(part.settings.exclude_borders == "auto" for part in parts)
-        self.steps = [
-            step for step, own in zip(steps, p, strict=True) if step and own < _BORDERS_DIFFER and automatic
-        ]
-        self.use_far = any(not 1 / TOLERANCE < step.ratio < TOLERANCE for step in self.steps)
-
+        self.borders_differ = automatic and bool((p < _BORDERS_DIFFER).any())
+        # A gradient in the tissue passes for a step at the border, but not for a sharp or a large one.
+        sharp = [abs(np.log(s.ratio or np.inf)) > np.log(TOLERANCE) / 2 for s in _chosen(sloped, p_sloped)]
+        large = [s.interval[0] > TOLERANCE or s.interval[1] < 1 / TOLERANCE for s in _chosen(plain, p)]
+        self.use_far = self.borders_differ and any(sharp + large)
         if self.use_far:
             text = f"{name} differs at the clones' borders, so whole clones are set against the far tissue."
             self.notes.append(Note("far-cells", text))
@@ -299,7 +301,7 @@ class _Reporter:
     def _contrast(self, found: Pair) -> Contrast:
         """A small step at the border may be a gradient in the tissue, so it only widens the interval."""
         local, whole = found.contrast, found.border.whole
-        if self.use_far or not self.steps:
+        if self.use_far or not self.borders_differ:
             return whole if self.use_far else local
         gap = local.levels - whole.levels * local.levels.sum() / (whole.levels.sum() or 1.0)
         # Two errors reach the other answer.
@@ -358,9 +360,10 @@ class _Reporter:
             pooled, levels=pooled.levels - undone, has_signal=bool(pooled.has_signal or undone.any())
         )
         near = [one.border.near for one in found]
-        more = {
-            "p_mann_whitney": mann_whitney(first[0], second[0]),
-            "p_mann_whitney_uncorrected": mann_whitney(first[1], second[1]),
+        pooled_p = mann_whitney(first[0], second[0])
+        more: dict[str, Any] = {
+            "p_mann_whitney": pooled_p,
+            "p_mann_whitney_uncorrected": mann_whitney(first[1], second[1]) if undone.any() else pooled_p,
             "fold_change_uncorrected": before.ratio,
             "fold_change_near": self._pool(near).ratio if any(near) else np.nan,
             "fold_change_far": self._pool(one.border.far for one in found).ratio,
@@ -404,6 +407,10 @@ class _Reporter:
 
     def _note(self, code: str, parts: Iterable[DiscComparison], text: str) -> None:
         self.notes.append(Note(code, f"In {first_few([str(p.disc) for p in parts], _NAMED_DISCS)}, {text}"))
+
+
+def _chosen(steps: Sequence[Contrast | None], p: Iterable[float]) -> list[Contrast]:
+    return [step for step, own in zip(steps, p, strict=True) if step and own < _BORDERS_DIFFER]
 
 
 def _adjusted(rows: list[dict[str, Any]], columns: Sequence[str]) -> pd.DataFrame:

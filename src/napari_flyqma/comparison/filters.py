@@ -59,6 +59,8 @@ class Sample:
         The clone that it is in, or for the surrounding tissue the nearest.
     doubt : (N,) floats
         The probability that it has the other genotype.
+    distances : (N, G) floats
+        Its row from the border of each genotype: from -1 inside, from 1 outside, NaN if there is none.
     """
 
     points: Floats
@@ -72,6 +74,7 @@ class Sample:
     row: Integers
     clone: Integers
     doubt: Floats
+    distances: Floats
 
     def take(self, rows: Booleans | Integers) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))

@@ -42,9 +42,6 @@ _DEPTH_KNOTS = 4
 _LEAST_SIGNAL = 0.25
 # Planes are set against each other in tiles this many cells wide, the scale of a clone's border.
 _TILE = 3
-# A disc holds few patches of the field, so the field's variance is known only as well as that of this many
-# values. Chosen on the simulated discs of benchmarks/comparison.py, for 5% false positives.
-_MOST_FREEDOM = 15
 # A guard against rounding, which no result depends on.
 _TINY = 1e-10
 _SIZE_REMEDY = (
@@ -111,7 +108,7 @@ class RandomField:
         white -= self._sheets @ (self._sheets.T @ white)
         return white
 
-    def iterate(self, group: Integers, other: Integers, rounds: int) -> _Step:
+    def iterate(self, group: Integers, other: Integers, rounds: int, more: Floats | None = None) -> _Step:
         levels, counts, rows = self.levels, np.bincount(group), np.arange(len(group))
         members = np.zeros((len(group), len(counts)))
         members[rows, group] = 1 - self.sample.doubt
@@ -122,7 +119,8 @@ class RandomField:
         reference = int(np.argmax(factors * np.sqrt(counts)))
         free = np.arange(len(counts)) != reference
         factors, baseline = factors / factors[reference], baseline * factors[reference]
-        covariates = self.whiten(self._covariates)
+        plain = self._covariates if more is None else np.column_stack([more, self._covariates])
+        covariates = self.whiten(plain)
         for _ in range(rounds):
             own = members @ factors
             expected = own * baseline
@@ -142,7 +140,7 @@ class RandomField:
             # Each cell's new baseline is what all the others predict for it.
             predicted = response - self.whitener.T @ innovations / self._precision
             baseline = baseline + np.hypot(floor, baseline) * (predicted - link)
-        residuals = response - self._covariates @ coefficients[free.sum() :]
+        residuals = response - plain @ coefficients[free.sum() :]
         residuals -= (np.bincount(self._sheet, residuals) / np.bincount(self._sheet))[self._sheet]
         return _Step(
             factors, reference, baseline, floor, expected, noise, design, inverse, coefficients, response,
@@ -170,12 +168,17 @@ class Fit:
     """
 
     def __init__(
-        self, field: RandomField, groups: Integers, others: Integers, uncertainties: Sequence[Uncertainty]
+        self,
+        field: RandomField,
+        groups: Integers,
+        others: Integers,
+        uncertainties: Sequence[Uncertainty],
+        more: Floats | None = None,
     ) -> None:
         self.groups, self._group, self.counts = np.unique(groups, return_inverse=True, return_counts=True)
         other = np.where(np.isin(others, self.groups), np.searchsorted(self.groups, others), self._group)
         self._field, self._uncertainties = field, uncertainties
-        self._step = step = field.iterate(self._group, other, _ROUNDS)
+        self._step = step = field.iterate(self._group, other, _ROUNDS, more)
         usual = abs(step.baseline.mean()) or 1.0
         self._unit = usual * field.unit
         self.levels = step.factors * self._unit - field.lift
@@ -183,11 +186,13 @@ class Fit:
 
         inverse = np.insert(step.inverse[:, : len(self.groups) - 1], step.reference, 0, axis=1)
         influence = step.design @ inverse
-        freedom = max(len(groups) - len(np.unique(field.sample.sheet)) - step.design.shape[1], 1)
-        variance = max(float(step.innovations @ step.innovations) / freedom, _TINY**2)
-        self._freedom = min(freedom, _MOST_FREEDOM)
+        self._freedom = max(len(groups) - len(np.unique(field.sample.sheet)) - step.design.shape[1], 1)
+        variance = max(float(step.innovations @ step.innovations) / self._freedom, _TINY**2)
         by_cell = influence * step.innovations[:, None]
-        by_clone = _indicators(np.unique(field.sample.clone, return_inverse=True)[1]).T @ by_cell
+        clones = _indicators(np.unique(field.sample.clone, return_inverse=True)[1]).T
+        # A clone's residual is too small by its own share in the estimate.
+        shares = clones @ influence**2 / ((influence**2).sum(axis=0) + _TINY)
+        by_clone = clones @ by_cell / np.sqrt(1 - shares.clip(max=1 / 2))
         # The model's own errors, and sandwich estimates for uneven noise and for a clone's related cells.
         self._covariances = _overlap(field, step.residuals) * np.array(
             [variance * influence.T @ influence, by_cell.T @ by_cell, by_clone.T @ by_clone]

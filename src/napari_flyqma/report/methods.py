@@ -235,7 +235,7 @@ def _statistics(results: MosaicResults, cite: Citations) -> Iterator[str]:
     if "across discs" in tests:
         yield (
             "With the disc as the unit of replication, the discs' weighted mean effect was tested against "
-            f"their scatter by a modified, two-sided Hartung-Knapp test {cite('hartung-knapp')}."
+            f"their scatter by a modified Hartung-Knapp test {cite('hartung-knapp')}."
         )
     if "within discs" in tests:
         yield (
