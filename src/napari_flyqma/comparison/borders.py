@@ -24,9 +24,6 @@ Columns: TypeAlias = dict[str, Array]
 # The tissue around a clone is far from this row on. A signal by contact reaches one row, and a short-range
 # ligand two or three. Farther rows tell little, since the tissue itself varies over that distance.
 _FAR = 4
-# A slope through the border levels off over this many rows. Chosen on clones in a bright band and on the
-# labelled layer (benchmarks/comparison.py): 3 cost a quarter of the power, and 6 left a bias under 1%.
-_GRADIENT_ROWS = 6
 # The median of this many distances is good to about 1%; no result depends on it.
 _SPACING_SAMPLE = 300
 # For plots, so no result depends on them.
@@ -88,18 +85,6 @@ def find_zones(sample: Sample) -> tuple[Integers, Integers]:
     return zone(sample.genotype, sample.other), zone(sample.other, sample.genotype)
 
 
-def gradients(sample: Sample) -> Floats:
-    """Return the cells' (N, G - 1) signed distances from the border of each kind of clone, as covariates.
-
-    Where clones lie in bright places, the reporter slopes smoothly through their border. A genotype's own
-    effect is the step that is left (a regression discontinuity).
-    """
-    rows = np.nan_to_num(sample.distances, nan=np.inf)
-    rows = np.delete(rows, np.argmax((rows < 0).sum(axis=0)), axis=1)
-    saturating: Floats = np.tanh((rows - np.sign(rows) / 2) / _GRADIENT_ROWS)
-    return saturating
-
-
 def _layout(sample: Sample) -> tuple[int, bool]:
     """Return the genotype of the tissue around the clones, and whether borders go by whom they touch."""
     counts = np.bincount(sample.genotype)
@@ -114,7 +99,7 @@ class ZoneFit:
         zones = find_zones(field.sample)
         self.fit, self._sloped = (
             Fit(field, *zones, uncertainties),
-            Fit(field, *zones, (), gradients(field.sample)),
+            Fit(field, *zones, (), slope=np.inf),
         )
         self._genotype, self._row, self._other = np.unravel_index(self.fit.groups, _SHAPE)
 

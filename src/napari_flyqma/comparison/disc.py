@@ -12,7 +12,7 @@ from napari_flyqma.comparison import borders, filters
 from napari_flyqma.comparison.borders import Border, Columns, Zone, ZoneFit
 from napari_flyqma.comparison.filters import COMPARED, FATES, FEWEST_CELLS, Response, Sample
 from napari_flyqma.comparison.inference import Contrast
-from napari_flyqma.comparison.random_field import Fit, RandomField
+from napari_flyqma.comparison.random_field import LIKELY_SLOPE, Fit, RandomField
 from napari_flyqma.comparison.settings import ComparisonSettings
 from napari_flyqma.model.arrays import Booleans, Floats, Integers
 from napari_flyqma.model.columns import check_positions, numbers
@@ -217,9 +217,7 @@ def _compare_reporter(
     zones = ZoneFit(model, terms(zoned))
     if not np.array_equal(chosen, zoned):
         model = RandomField(sample.take(chosen), capped[chosen], sample.genotype[chosen], shares=yes_no)
-    fit = Fit(
-        model, model.sample.genotype, model.sample.other, terms(chosen), borders.gradients(model.sample)
-    )
+    fit = Fit(model, model.sample.genotype, model.sample.other, terms(chosen), slope=LIKELY_SLOPE)
 
     pairs, both_ways = {}, np.array([levels, response.uncorrected])
     for a, b in combinations(genotypes.tolist(), 2):

@@ -1,7 +1,7 @@
 """The model of one disc: a cell's expected level is its genotype's factor times a baseline.
 
     level = factor[genotype] * baseline + noise
-    asinh(baseline / floor) = plane + age + depth + nuclear size + smooth random field
+    asinh(baseline / floor) = plane + age + depth + nuclear size + slope at the border + smooth random field
 
 Above the `floor`, asinh is the logarithm, so effects multiply. Below it, it is a straight line, so levels may
 be zero or negative. The field has an exponential covariance, and the noise is its nugget. The fit is by
@@ -18,7 +18,7 @@ from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
 from napari_flyqma.comparison.filters import Sample
-from napari_flyqma.comparison.inference import Contrast
+from napari_flyqma.comparison.inference import ENOUGH_DISCS, Contrast
 from napari_flyqma.model.arrays import Booleans, Floats, Integers
 from napari_flyqma.model.uncertainty import Uncertainty
 
@@ -38,6 +38,12 @@ _ROUNDS = 2
 _AGE_KNOTS = 24
 # Light fades smoothly with depth: a knot at each end of a volume and two within.
 _DEPTH_KNOTS = 4
+# A slope through the border levels off over this many rows. Chosen on clones in a bright band and on the
+# labelled layer (benchmarks/comparison.py): 3 cost a quarter of the power, and 6 left a bias under 1%.
+_SLOPE_ROWS = 6
+#: The standard deviation of its height, as a logarithm, where a disc has too few clones to tell. Clones in a
+#: band 2.5 times as bright as the rest give about this.
+LIKELY_SLOPE = 0.3
 # Levels whose mean is under this share of their mean size scatter about zero: 0.2 standard deviations.
 _LEAST_SIGNAL = 0.25
 # Planes are set against each other in tiles this many cells wide, the scale of a clone's border.
@@ -108,7 +114,8 @@ class RandomField:
         white -= self._sheets @ (self._sheets.T @ white)
         return white
 
-    def iterate(self, group: Integers, other: Integers, rounds: int, more: Floats | None = None) -> _Step:
+    def iterate(self, group: Integers, other: Integers, rounds: int, slope: float = 0.0) -> _Step:
+        """Fit the factors by Gauss-Newton steps, each of which is a generalised least squares."""
         levels, counts, rows = self.levels, np.bincount(group), np.arange(len(group))
         members = np.zeros((len(group), len(counts)))
         members[rows, group] = 1 - self.sample.doubt
@@ -119,7 +126,8 @@ class RandomField:
         reference = int(np.argmax(factors * np.sqrt(counts)))
         free = np.arange(len(counts)) != reference
         factors, baseline = factors / factors[reference], baseline * factors[reference]
-        plain = self._covariates if more is None else np.column_stack([more, self._covariates])
+        slopes = _slopes(self.sample) if slope else np.empty((len(group), 0))
+        plain = np.column_stack([slopes, self._covariates])
         covariates = self.whiten(plain)
         for _ in range(rounds):
             own = members @ factors
@@ -131,7 +139,10 @@ class RandomField:
             white = self.whiten(columns)
             design = np.column_stack([white[:, :-1], covariates])
             gram = design.T @ design
-            inverse = np.linalg.inv(gram + _TINY * np.diag(np.diag(gram) + 1))
+            ridge = _TINY * (np.diag(gram) + 1)
+            likely = slope * np.mean(np.abs(baseline) / np.hypot(floor, baseline)) + _TINY
+            ridge[free.sum() :][: slopes.shape[1]] += white[:, -1].var() / likely**2
+            inverse = np.linalg.inv(gram + np.diag(ridge))
             coefficients = inverse @ (design.T @ white[:, -1])
             innovations = white[:, -1] - design @ coefficients
             change = coefficients[: free.sum()]
@@ -161,6 +172,8 @@ class RandomField:
 class Fit:
     """A factor for each of the cells' (N,) `groups`. `others` are the groups that they may truly be in.
 
+    `slope` is the likely height of a smooth slope through the clones' borders: 0 for none, infinite for any.
+
     Attributes
     ----------
     groups, counts, levels : (G,) arrays
@@ -173,12 +186,13 @@ class Fit:
         groups: Integers,
         others: Integers,
         uncertainties: Sequence[Uncertainty],
-        more: Floats | None = None,
+        *,
+        slope: float = 0.0,
     ) -> None:
         self.groups, self._group, self.counts = np.unique(groups, return_inverse=True, return_counts=True)
         other = np.where(np.isin(others, self.groups), np.searchsorted(self.groups, others), self._group)
         self._field, self._uncertainties = field, uncertainties
-        self._step = step = field.iterate(self._group, other, _ROUNDS, more)
+        self._step = step = field.iterate(self._group, other, _ROUNDS, slope)
         usual = abs(step.baseline.mean()) or 1.0
         self._unit = usual * field.unit
         self.levels = step.factors * self._unit - field.lift
@@ -190,13 +204,15 @@ class Fit:
         variance = max(float(step.innovations @ step.innovations) / self._freedom, _TINY**2)
         by_cell = influence * step.innovations[:, None]
         clones = _indicators(np.unique(field.sample.clone, return_inverse=True)[1]).T
-        # A clone's residual is too small by its own share in the estimate.
+        # Clones are replicates where each plane has enough that count. A clone's residual is too small by its
+        # own share in the estimate.
         shares = clones @ influence**2 / ((influence**2).sum(axis=0) + _TINY)
-        by_clone = clones @ by_cell / np.sqrt(1 - shares.clip(max=1 / 2))
+        planes = len(np.unique(field.sample.sheet)) / len(np.unique(field.sample.image))
+        enough = planes * (shares**2).sum(axis=0) <= 1 / ENOUGH_DISCS
+        by_clone = clones @ by_cell * enough / np.sqrt(1 - shares * enough)
         # The model's own errors, and sandwich estimates for uneven noise and for a clone's related cells.
-        self._covariances = _overlap(field, step.residuals) * np.array(
-            [variance * influence.T @ influence, by_cell.T @ by_cell, by_clone.T @ by_clone]
-        )
+        by_cells = np.array([variance * influence.T @ influence, by_cell.T @ by_cell])
+        self._covariances = np.array([*_overlap(field, step.residuals) * by_cells, by_clone.T @ by_clone])
         # How much each cell's level counts in each factor.
         self._weights = field.whitener.T @ influence / step.noise[:, None]
         self._terms = np.reshape([doubt.term / field.unit for doubt in uncertainties], (-1, len(groups)))
@@ -332,6 +348,18 @@ def _covariates(sample: Sample, group: Integers) -> tuple[Floats, bool]:
     within = sample.size - (np.bincount(group, sample.size) / np.bincount(group))[group]
     has_size = bool(np.abs(within).max() > _TINY)
     return np.column_stack([*columns, *[sample.size] * has_size]), has_size
+
+
+def _slopes(sample: Sample) -> Floats:
+    """Return the cells' (N, G - 1) signed distances from the border of each kind of clone, levelled off.
+
+    Where clones lie in bright places, the reporter slopes smoothly through their border. A genotype's own
+    effect is the step that is left, as in a regression discontinuity.
+    """
+    rows = np.nan_to_num(sample.distances, nan=np.inf)
+    rows = np.delete(rows, np.argmax((rows < 0).sum(axis=0)), axis=1)
+    slopes: Floats = np.tanh((rows - np.sign(rows) / 2) / _SLOPE_ROWS)
+    return slopes
 
 
 def _spline(values: Floats, count: int) -> Floats:

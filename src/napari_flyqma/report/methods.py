@@ -229,8 +229,8 @@ def _statistics(results: MosaicResults, cite: Citations) -> Iterator[str]:
     found = (result for one in results.replicates for result in pipeline.effects(one).reporters.values())
     if outliers := sum(result.outliers for result in found):
         yield (
-            f"The levels of {count(outliers, 'outlying cell')}, over {TIMES_BRIGHTER} times those of the other "
-            "bright cells, were lowered to theirs."
+            f"The levels of {count(outliers, 'outlying cell')}, over {TIMES_BRIGHTER} times those of the "
+            "other bright cells, were lowered to theirs."
         )
     if "across discs" in tests:
         yield (
