@@ -18,7 +18,6 @@ from benchmarks.common import cpu_seconds, data, run_peer
 from napari_flyqma.annotation import AnnotationSettings, annotate
 from napari_flyqma.evaluation.annotation import score_labels
 from napari_flyqma.evaluation.settings import BenchmarkSettings
-from napari_flyqma.plots.annotation import draw_reliability
 from napari_flyqma.plots.benchmark import draw_context_gain, draw_growth, draw_scores
 from napari_flyqma.simulation.growth import grow_culture
 from napari_flyqma.simulation.settings import CultureSettings
@@ -26,6 +25,18 @@ from napari_flyqma.study.benchmark import run_benchmark
 
 METHODS = ("field", "paper", "marginal")
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
+
+
+def draw_reliability(ax, reliability):
+    """Draw `evaluation.annotation.reliability` with standard errors; honest confidence is on the diagonal."""
+    confidence, accuracy, cells = (reliability[name] for name in ("confidence", "accuracy", "cells"))
+    lowest = min(confidence.min(), 0.5)
+    smoothed = (accuracy * cells + 1) / (cells + 2)
+    ax.plot([lowest, 1], [lowest, 1], ":", color="black", lw=0.8)
+    ax.errorbar(
+        confidence, accuracy, np.sqrt(smoothed * (1 - smoothed) / cells), fmt="o-", color="#D55E00", ms=4
+    )
+    ax.set(xlabel="Confidence", ylabel="Share right", ylim=(max(ax.get_ylim()[0], -0.02), 1.02))
 
 
 def call(cells, marker="marker", **settings):

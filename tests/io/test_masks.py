@@ -53,7 +53,6 @@ def test_colour_pictures_and_channels(made, pixels):
     with pytest.raises(InputError, match="colour picture"):
         read_mask(made / "a.png")
     np.testing.assert_array_equal(read_mask(made / "plain.ome.tif"), pixels[:, 0])
-    np.testing.assert_array_equal(read_mask(made / "plain.ome.tif", "rfp"), pixels[:, 2])
 
 
 def test_a_header_that_states_more_than_the_file_holds(tmp_path):

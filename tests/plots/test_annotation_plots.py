@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from napari_flyqma.evaluation.annotation import score_labels
 from napari_flyqma.model.schemes import make_scheme
 from napari_flyqma.plots import annotation as plots
 from napari_flyqma.plots.benchmark import draw_context_gain, draw_scores
@@ -32,14 +31,6 @@ def test_the_models_plots_show_every_cell(method, count):
     assert len(drawn(plots.draw_selection, diagnostics).lines[0].get_xdata()) == len(diagnostics.scores)
     assert bool(drawn(plots.draw_shading, diagnostics).collections) == (method == "field")
     assert bool(drawn(plots.draw_correlation, diagnostics).lines) == (method != "field" and count > 1)
-
-
-def test_scores_are_drawn_or_their_absence_explained():
-    labels = np.array([0, 0, 1])
-    score = score_labels(labels, np.array([0, 1, 1]), confidence=np.array([1, 0.55, 1]))
-    assert drawn(plots.draw_reliability, score.reliability).lines[1].get_ydata().tolist() == [0, 1]
-    empty = score_labels(labels, np.full(3, -1))
-    assert "no labels" in drawn(plots.draw_reliability, empty.reliability).texts[0].get_text()
 
 
 def test_the_grid_has_large_clones_right_and_high_ambiguity_on_top():

@@ -1,26 +1,14 @@
 """Scores of a segmentation against its truth, after the supplement of Ulicna et al. (2021)."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 
 from napari_flyqma.measurement import measure
-from napari_flyqma.model.arrays import Floats, Integers, fraction
+from napari_flyqma.model.arrays import Integers, fraction
 from napari_flyqma.model.errors import InputError
 
 #: The overlaps, as intersection over union, at which a nucleus counts as found, as in Table S2.
 THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9)
-
-
-@dataclass(frozen=True)
-class _Matches:
-    """Pairs of a found and a true nucleus that overlap by at least the lowest threshold."""
-
-    found: Integers
-    true: Integers
-    shared: Floats
-    iou: Floats
 
 
 def score_segmentation(labels: Integers, truth: Integers) -> dict[str, float]:
@@ -60,10 +48,12 @@ def score_segmentation(labels: Integers, truth: Integers) -> dict[str, float]:
     for frame, true_frame in zip(labels.reshape(shape), truth.reshape(shape), strict=True):
         ours, theirs = (measure(each, {}, volumetric=True).set_index("label") for each in (frame, true_frame))
         matches = _match(frame, true_frame, ours["volume"], theirs["volume"])
-        centres = [cells[["z", "y", "x"]] for cells in (ours.loc[matches.found], theirs.loc[matches.true])]
+        centres = [
+            cells[["z", "y", "x"]] for cells in (ours.loc[matches["found"]], theirs.loc[matches["true"]])
+        ]
         distances.append(np.linalg.norm(centres[0].to_numpy() - centres[1].to_numpy(), axis=1))
-        shared.append(matches.shared)
-        ious.append(matches.iou)
+        shared.append(matches["count"])
+        ious.append(matches["iou"])
         found, true = found + len(ours), true + len(theirs)
         covered += int(np.count_nonzero(np.logical_or(frame, true_frame)))
     iou = np.concatenate(ious)
@@ -82,11 +72,11 @@ def score_segmentation(labels: Integers, truth: Integers) -> dict[str, float]:
     }
 
 
-def _match(labels: Integers, truth: Integers, sizes: pd.Series, true_sizes: pd.Series) -> _Matches:
+def _match(labels: Integers, truth: Integers, sizes: pd.Series, true_sizes: pd.Series) -> pd.DataFrame:
+    """Pair `found` and `true` nuclei that overlap by the lowest threshold, in `count` pixels and `iou`."""
     both = (labels != 0) & (truth != 0)
     pairs = pd.DataFrame({"found": labels[both], "true": truth[both]}).value_counts().reset_index()
     union = sizes.loc[pairs["found"]].to_numpy() + true_sizes.loc[pairs["true"]].to_numpy() - pairs["count"]
     pairs["iou"] = pairs["count"] / union
     # Only a nucleus cut exactly in half has two partners.
-    pairs = pairs[pairs["iou"] >= THRESHOLDS[0]].drop_duplicates("found").drop_duplicates("true")
-    return _Matches(*(pairs[column].to_numpy() for column in ("found", "true", "count", "iou")))
+    return pairs[pairs["iou"] >= THRESHOLDS[0]].drop_duplicates("found").drop_duplicates("true")

@@ -9,22 +9,22 @@ from napari_flyqma.io.images import Series, choose_series, name_channels
 from napari_flyqma.model import limits
 from napari_flyqma.model.arrays import Array, Integers
 from napari_flyqma.model.errors import InputError
-from napari_flyqma.model.roles import find_channel, list_channels
+from napari_flyqma.model.roles import list_channels
 from napari_flyqma.model.stack import Stack
 
 _NUCLEI = re.compile(r"dapi|hoechst|nucle(i|us|ar)", re.IGNORECASE)
 
 
-def read_mask(path: AnyPath, channel: str | None = None, series: int = 0) -> Integers:
+def read_mask(path: AnyPath) -> Integers:
     """Read a label image as (T, Z, Y, X) int32, with its own numbers where they fit in that type.
 
-    Of several named channels, `channel` is read, or else the one named for nuclei (DAPI, Hoechst, nuclei).
+    Of several named channels, the one named for nuclei (DAPI, Hoechst, nuclei) is read.
     """
-    chosen = choose_series(path, series)
+    chosen = choose_series(path)
     planes = chosen.planes
     assert planes is not None
     frames, _, depth, height, width = planes.shape
-    channels = _label_channels(path, chosen, channel)
+    channels = _label_channels(path, chosen)
     size = frames * len(channels) * depth * height * width
     limits.refuse_past(size, limits.FRAME_VOXELS, "voxels in a mask", path)
     with reading(path):
@@ -60,12 +60,10 @@ def _show(shape: tuple[int, ...]) -> str:
     return " × ".join(str(length) for length in (*(n for n in shape[:-2] if n != 1), *shape[-2:]))
 
 
-def _label_channels(path: AnyPath, series: Series, channel: str | None) -> list[int]:
+def _label_channels(path: AnyPath, series: Series) -> list[int]:
     assert series.planes is not None
     frames, count, depth = series.planes.shape[:3]
     names = name_channels(series.planes.header.channels, count)
-    if channel is not None:
-        return [find_channel(channel, names)]
     unnamed = names == name_channels((), count)
     if count == 1 or series.axes.endswith("S") or (unnamed and (frames == depth == 1 or "Q" in series.axes)):
         return list(range(count))

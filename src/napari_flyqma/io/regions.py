@@ -78,18 +78,15 @@ def read_furrow(path: AnyPath) -> Furrow:
 
 
 def regions_from_shapes(
-    data: Sequence[ArrayLike],
-    shape_types: Sequence[str],
-    names: Sequence[str] = (),
-    modes: Sequence[str] = (),
+    data: Sequence[ArrayLike], shape_types: Sequence[str], names: Sequence[str] = ()
 ) -> tuple[Region, ...]:
     """Convert the closed shapes of a napari Shapes layer, in pixels; lines and paths are passed over.
 
     Vertices of (y, x) hold for all planes, and those of (z, y, x) or (t, z, y, x) for their own.
     """
-    name, mode = dict(enumerate(names)), dict(enumerate(modes))
+    name = dict(enumerate(names))
     drawings = (
-        shapes.from_shape(vertices, str(shape_type), name.get(number, ""), mode.get(number))
+        shapes.from_shape(vertices, str(shape_type), name.get(number, ""))
         for number, (vertices, shape_type) in enumerate(zip(data, shape_types, strict=True))
     )
     return _regions([drawing for drawing in drawings if drawing.kind == "area"])

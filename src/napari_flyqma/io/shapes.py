@@ -52,7 +52,7 @@ def ellipse(centre: Floats, first: Floats, second: Floats) -> Floats:
     return outline
 
 
-def from_shape(vertices: ArrayLike, shape_type: str, name: str = "", mode: str | None = None) -> Drawing:
+def from_shape(vertices: ArrayLike, shape_type: str, name: str = "") -> Drawing:
     """Convert one shape whose columns are (y, x), (z, y, x) or (t, z, y, x)."""
     points = np.array(vertices, float, ndmin=2)
     if points.shape[1] < 2 or not np.isfinite(points).all():
@@ -65,7 +65,7 @@ def from_shape(vertices: ArrayLike, shape_type: str, name: str = "", mode: str |
     if shape_type == "ellipse" and len(outline) == 4:
         # An ellipse is given by the corners of its box, which may be rotated.
         outline = ellipse(outline.mean(axis=0), *np.diff(outline[:3], axis=0) / 2)
-    return Drawing("line" if shape_type in ("line", "path") else "area", [outline], name, plane, True, mode)
+    return Drawing("line" if shape_type in ("line", "path") else "area", [outline], name, plane, True)
 
 
 def read_shapes_table(path: Path) -> list[Drawing]:

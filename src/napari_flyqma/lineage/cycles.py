@@ -45,11 +45,9 @@ def lineage_codes(tracks: pd.DataFrame) -> Integers:
 def choose_replicates(tracks: pd.DataFrame) -> tuple[str, Integers]:
     """Return the replicate's name, the movie where there are enough and else the lineage, and each row's."""
     movies = movie_codes(tracks)
-    return (
-        ("movie", movies)
-        if movies.max(initial=0) + 1 >= FEWEST_REPLICATES
-        else ("lineage", lineage_codes(tracks))
-    )
+    if movies.max(initial=0) + 1 >= FEWEST_REPLICATES:
+        return "movie", movies
+    return "lineage", lineage_codes(tracks)
 
 
 def jackknife(value: float, without: Floats, units: int) -> Interval:

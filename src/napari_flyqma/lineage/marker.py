@@ -71,10 +71,8 @@ def fit_marker(
         unit = _DIM * np.abs(medians).max() or 1.0
         values = np.arcsinh(flat / unit)
         low, high = np.nanquantile(values, [_GRID_TAIL, 1 - _GRID_TAIL])
-        grid, noise = (
-            np.linspace(low - _GRID_MARGIN, high + _GRID_MARGIN, _GRID_POINTS),
-            _noise(detections, values),
-        )
+        grid = np.linspace(low - _GRID_MARGIN, high + _GRID_MARGIN, _GRID_POINTS)
+        noise = _noise(detections, values)
         evidence = _evidence(sample, values, noise, grid)
         model, rest = _fit(sample, evidence, grid, np.arcsinh(medians / unit), rest, present, twins)
         if not is_last:

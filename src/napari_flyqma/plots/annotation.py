@@ -1,9 +1,6 @@
 """What an annotation model made of the marker, and how right it was."""
 
-from typing import Any
-
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.patches import Ellipse
@@ -47,14 +44,8 @@ def draw_mixture(ax: Axes, diagnostics: Diagnostics | None, scheme: Scheme) -> N
     scheme, genotypes = _classes(diagnostics, scheme)
     for genotype in genotypes:
         own = diagnostics.genotype == genotype
-        style: dict[str, Any] = {
-            "color": scheme.color(genotype),
-            "ms": 3,
-            "mew": 0,
-            "alpha": 0.7,
-            "rasterized": True,
-        }
-        ax.plot(diagnostics.values[own], diagnostics.context[own], ".", **style)
+        points, color = (diagnostics.values[own], diagnostics.context[own]), scheme.color(genotype)
+        ax.plot(*points, ".", color=color, ms=3, mew=0, alpha=0.7, rasterized=True)
     if isinstance(model, MixtureModel):
         for mean, variance in zip(model.means, model.variances, strict=True):
             ax.add_patch(Ellipse(mean, *(3 * np.sqrt(variance)), fill=False, ec=ink(ax), lw=0.8, zorder=3))
@@ -113,21 +104,6 @@ def draw_shading(ax: Axes, diagnostics: Diagnostics | None) -> None:
     bar.ax.minorticks_off()
     bar.set_ticks([1 / reach, 1, reach], labels=[f"×{tick:.2g}" for tick in (1 / reach, 1, reach)])
     bar.ax.tick_params(colors=ink(ax), labelsize=SMALL)
-    return None
-
-
-def draw_reliability(ax: Axes, reliability: pd.DataFrame) -> None:
-    """Draw `evaluation.annotation.reliability` with standard errors; honest confidence is on the diagonal."""
-    if reliability.empty:
-        return say(ax, "There are no labels to check the confidence against.")
-    confidence, accuracy, cells = (reliability[name] for name in ("confidence", "accuracy", "cells"))
-    lowest = min(confidence.min(), 0.5)
-    smoothed = (accuracy * cells + 1) / (cells + 2)
-    ax.plot([lowest, 1], [lowest, 1], ":", color=ink(ax), lw=0.8)
-    ax.errorbar(
-        confidence, accuracy, np.sqrt(smoothed * (1 - smoothed) / cells), fmt="o-", color=_ACCENT, ms=4
-    )
-    ax.set(xlabel="Confidence", ylabel="Share right", ylim=(max(ax.get_ylim()[0], -0.02), 1.02))
     return None
 
 

@@ -61,14 +61,9 @@ def draw_growth(ax: Axes, clone_sizes: pd.DataFrame) -> None:
         return say(ax, "No culture was grown.")
     groups = clone_sizes.groupby("duration")
     for (duration, rows), shade in zip(groups, np.linspace(0.85, 0.25, len(groups)), strict=True):
-        style = {
-            "color": colormaps["plasma"](shade),
-            "marker": "o",
-            "ms": 3,
-            "lw": 1,
-            "label": f"{duration:g}",
-        }
-        ax.errorbar(rows["start"], rows["clone_size"], rows["standard_error"].fillna(0), **style)
+        sizes, errors = rows["clone_size"], rows["standard_error"].fillna(0)
+        color, label = colormaps["plasma"](shade), f"{duration:g}"
+        ax.errorbar(rows["start"], sizes, errors, color=color, marker="o", ms=3, lw=1, label=label)
     ax.set(yscale="log", xlabel="Recombination starts (generation)", ylabel="Cells a clone")
     legend = ax.legend(
         title="Generations it lasts", frameon=False, fontsize=SMALL, labelcolor=ink(ax), ncols=2

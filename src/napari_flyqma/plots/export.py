@@ -129,9 +129,6 @@ def _render(figure: Figure, kind: str, dpi: int, **layout: Any) -> bytes:
     buffer = io.BytesIO()
     with _editable():
         figure.savefig(buffer, format=kind, dpi=dpi, facecolor="white", metadata=_UNDATED[kind], **layout)
+    data = buffer.getvalue()
     # XML has no way to hold the control characters that a name may have.
-    return (
-        re.sub(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]", b"", buffer.getvalue())
-        if kind == "svg"
-        else buffer.getvalue()
-    )
+    return re.sub(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]", b"", data) if kind == "svg" else data

@@ -135,10 +135,8 @@ def draw_growth(ax: Axes, growth: pd.DataFrame, scheme: Scheme) -> None:
         ax.add_collection(
             LineCollection([points[rows] for rows in chosen], colors=color, linewidths=0.4, alpha=0.25)
         )
-        sizes, reached = (
-            own.groupby(own["age"].round(6))["cells"].sum(),
-            np.sort(reach[own.index].groupby(own["number"]).max()),
-        )
+        sizes = own.groupby(own["age"].round(6))["cells"].sum()
+        reached = np.sort(reach[own.index].groupby(own["number"]).max())
         watched = len(reached) - np.searchsorted(reached, sizes.index - 1e-6)
         ax.plot(sizes.index, sizes / watched, color=color, lw=2, zorder=3)
     ax.set_yscale("log", base=2)

@@ -47,11 +47,9 @@ def run_benchmark(
         raise InputError(f"{folder} holds other work, and its {taken[0]} would be overwritten.")
     _run_missing(jobs, workers, progress)
     runs = pd.concat([_read(path) for path in jobs], ignore_index=True)
-    scores, sizes, replicates = (
-        summarise_scores(runs),
-        summarise_clone_sizes(runs),
-        runs.dropna(subset="method"),
-    )
+    scores = summarise_scores(runs)
+    sizes = summarise_clone_sizes(runs)
+    replicates = runs.dropna(subset="method")
     for name, table in zip(_OUTPUTS, (scores, replicates, sizes), strict=False):
         write_table(folder / name, table)
     write_toml(folder / "benchmark.toml", settings.model_dump(mode="json"))

@@ -146,10 +146,8 @@ def propose(model: Model, nearby: Nearby, edits: Edits) -> Hypotheses:
     first, plausible = _screen(model, near, start, rates.loss + rates.unseen + _SLACK)
 
     moves = _widen(model, first, near[plausible])
-    orphaned, claimed = (
-        first.start + first.false,
-        first.likely(_NEGLIGIBLE).link_probability(moves.source, moves.target),
-    )
+    orphaned = first.start + first.false
+    claimed = first.likely(_NEGLIGIBLE).link_probability(moves.source, moves.target)
     parts, done = [], 0
     for batch in moves.batches():
         parts.append(_add_divisions(model, batch, orphaned[batch.target], claimed[done : done + len(batch)]))

@@ -53,10 +53,8 @@ class Model:
     def examine(self, hypotheses: Hypotheses) -> Evidence:
         """Gather the evidence on each hypothesis."""
         movie, source, divides = self.movie, hypotheses.source, np.flatnonzero(hypotheses.divides)
-        step, elapsed = (
-            self.motion.step(movie, source, hypotheses.target),
-            movie.elapsed(source, hypotheses.target),
-        )
+        step = self.motion.step(movie, source, hypotheses.target)
+        elapsed = movie.elapsed(source, hypotheses.target)
         apart, odds = np.zeros(len(hypotheses)), self.appearance.move_odds(movie, hypotheses)
         if len(divisions := hypotheses[divides]):
             step[divides], elapsed[divides], apart[divides] = division_geometry(movie, self.motion, divisions)

@@ -92,10 +92,8 @@ def fit_motion(movie: Movie, field: FieldOfView, flow: Flow, beliefs: Beliefs, p
     steps = steps @ whitening
 
     origin = np.where(paths.parent == NONE, np.arange(size), paths.parent)
-    arrivals, elapsed = (
-        flow.own_step(movie, origin, np.arange(size)) @ whitening,
-        movie.elapsed(origin, np.arange(size)),
-    )
+    arrivals = flow.own_step(movie, origin, np.arange(size)) @ whitening
+    elapsed = movie.elapsed(origin, np.arange(size))
     regular = (paths.previous != NONE) & (np.abs(elapsed - 1) < 0.5)
     dynamics = kalman.fit_dynamics(np.where(regular[:, None], arrivals, np.nan), paths.previous)
 
