@@ -71,6 +71,18 @@ def test_the_overlay_is_on_each_frame_as_soon_as_the_slider_is(user, inputs):
         assert assert_overlay_matches(user)
 
 
+def test_what_a_table_or_a_movie_lacks_is_no_error(user, inputs):
+    user.drop(inputs / "mixed.study")
+    user.press(user.tab("Correct").used)
+    assert "Background pixels" in user.viewer.layers
+    user.choose(user.dock.header.discs, "cells")
+    assert [layer.name for layer in user.viewer.layers] == ["Genotypes"]
+    user.drop(inputs / "tracked.study")
+    user.key("N")
+    assert not user.state.selection
+    assert not user.errors
+
+
 @pytest.mark.parametrize("study", ["mixed.study", "detections.study"])
 def test_a_dock_that_a_script_added_is_the_only_one(user, inputs, study):
     user.close_dock()

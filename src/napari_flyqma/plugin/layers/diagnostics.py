@@ -13,8 +13,8 @@ from napari_flyqma.plugin.layers.base import StudyLayer
 from napari_flyqma.plugin.layers.channels import LayerData, on_grid
 from napari_flyqma.study.results.mosaic import ImageResults
 
-#: Describes the flat layer for a disc's results and a (t, z). It runs in a worker.
-Describe = Callable[[ImageResults, Plane], LayerData]
+#: Describes the flat layer for a disc's results and a (t, z), or None if it has none. It runs in a worker.
+Describe = Callable[[ImageResults, Plane], LayerData | None]
 
 
 class DiagnosticLayer(StudyLayer):
@@ -39,7 +39,9 @@ class DiagnosticLayer(StudyLayer):
             self.discard()
             if wanted and describe and results:
                 self.state.worker.start(
-                    "layers", lambda _: describe(results, plane), lambda new: self.put(name, new)
+                    "layers",
+                    lambda _: describe(results, plane),
+                    lambda new: self.put(name, new) if new else None,
                 )
 
     def put(self, name: str, described: LayerData) -> None:

@@ -108,8 +108,9 @@ class CorrectPanel(Panel):
         self.images.display([tuple(cells) for cells in table.rows])
 
     def _show_pixels(self, shown: bool) -> None:
-        def describe(results: Any, plane: Plane) -> LayerData:
-            return mask_layer(background_pixels(results.disc, plane))
+        def describe(results: Any, plane: Plane) -> LayerData | None:
+            disc = results.disc
+            return mask_layer(background_pixels(disc, plane)) if isinstance(disc, ImageDisc) else None
 
         diagnostics = self.controller.layers.diagnostics
         diagnostics.ask(_BACKGROUND, describe) if shown else diagnostics.ask(None)
