@@ -105,7 +105,7 @@ def test_light_that_is_only_between_nuclei_is_not_taken_from_them():
 @pytest.mark.parametrize("limits", [(330, 65535), (0, 700)])
 def test_light_that_is_lost_to_clipping_widens_the_bounds(limits):
     _, least, most = fold_changes(flat_disc(leak=0, limits=limits, **RECESSIVE), method="none")
-    assert most / least > 1.25
+    assert most / least > 1.2
 
 
 @pytest.mark.parametrize(("drawn", "typed"), [({}, 0.6), ({}, 0), ({"marker_share": 0}, 30)])

@@ -144,6 +144,15 @@ def test_the_censored_fit_is_the_likelihoods_top():
     )
 
 
+@pytest.mark.parametrize("ring", [(), "B"])
+def test_plain_means_are_the_same_alone(ring):
+    whole, plain = (
+        measure(*scene(0), settings=MeasurementSettings(ring=ring), plain=plain) for plain in (False, True)
+    )
+    assert "A_core" not in plain
+    pd.testing.assert_frame_equal(plain, whole[plain.columns])
+
+
 def test_lazy_channels_and_threads_change_nothing():
     labels, channels = scene(0)
     lazy = {name: da.from_array(channel, (1, -1, -1)) for name, channel in channels.items()}

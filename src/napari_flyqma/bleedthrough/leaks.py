@@ -114,7 +114,7 @@ def fit_leaks(
     own = {name: np.reshape([each[name] for each in pooled], (-1, 2)) for name in images}
     values = {name: _not_negative(fit[:, 0] @ seen, unseen) for name, fit in own.items()}
     spreads = {name: fit[:, 1:] * seen for name, fit in own.items()}
-    bounded = dosage and not fits and tuple(sources[:1]) == roles.marker != (stain,)
+    bounded = dosage and not fits and len(sources) == 1 and tuple(sources) == roles.marker != (stain,)
     limits = _dosage_limits(images, target, sources[0], stain, share.value) if bounded else {}
     return Leaks(target, stain, channels, share, settled, values, spreads, unseen, limits, list(fits))
 

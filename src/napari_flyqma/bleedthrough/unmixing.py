@@ -233,7 +233,7 @@ class Unmixing:
             lost = (saturated > _LOST) & (unguided | (outside > _LOST * (inside - np.abs(restored))))
             yield Uncertainty("saturation", weight * inside * lost, 0, 0, 1, True, _SATURATED.format(name))
             # Zeros may be right after all, or hide as much again.
-            floored = weight * restored * (saturated == 0)
+            floored = weight * restored.clip(0) * (saturated == 0)
             yield Uncertainty("black-level", floored, 0, -1, 1, True, _FLOORED.format(name))
 
 

@@ -15,7 +15,7 @@ from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.parallel import thread_map
 from napari_flyqma.model.progress import Progress, silent
 from napari_flyqma.model.roles import find_channel
-from napari_flyqma.model.saturation import find_limits
+from napari_flyqma.model.saturation import exact, find_limits
 from napari_flyqma.model.stack import NO_PIXEL_SIZE, PixelSize
 
 _DEFAULTS = MeasurementSettings()
@@ -29,6 +29,7 @@ def measure(
     settings: MeasurementSettings = _DEFAULTS,
     pixel_size: PixelSize = NO_PIXEL_SIZE,
     stain: str | None = None,
+    plain: bool = False,
     workers: int = 1,
     progress: Progress = silent,
 ) -> pd.DataFrame:
@@ -43,6 +44,8 @@ def measure(
         Whether nuclei span planes. Then `z` is a centre, `area` the largest section, and `volume` is added.
     stain : str, optional
         The channel of the nuclear stain, which shows what is nucleus where another channel is clipped.
+    plain : bool
+        Leave out the columns that only the correction reads, which take most of the time.
 
     Returns
     -------
@@ -63,7 +66,7 @@ def measure(
        area    GFP  GFP_surround
     0    36  500.0         100.0
     """
-    frame = _Frame(labels, channels, volumetric, settings, pixel_size, stain)
+    frame = _Frame(labels, channels, volumetric, settings, pixel_size, stain, plain)
     whole = (slice(0, labels.shape[1]), slice(0, labels.shape[2]))
     planes = range(labels.shape[0])
     return frame.table(thread_map(lambda z: frame.sums(z, *whole), planes, workers, progress, "Measuring"))
@@ -80,12 +83,13 @@ def remeasure(
     settings: MeasurementSettings = _DEFAULTS,
     pixel_size: PixelSize = NO_PIXEL_SIZE,
     stain: str | None = None,
+    plain: bool = False,
 ) -> pd.DataFrame:
     """Bring the result of `measure` up to date after an edit, exactly as measuring afresh would.
 
     `changed` is the box (z, y, x) that holds the edit; `touched` are the numbers that gained or lost pixels.
     """
-    frame = _Frame(labels, channels, volumetric, settings, pixel_size, stain)
+    frame = _Frame(labels, channels, volumetric, settings, pixel_size, stain, plain)
     # Two nuclei can compete for a pixel from twice the width of their surrounds apart.
     reach = 2 * max(int(frame.ring or 0), REACH) + 2
     spans = [part.indices(size) for part, size in zip(changed[1:], labels.shape[1:], strict=True)]
@@ -117,7 +121,7 @@ def find_surround(
     array([[0, 0, 1, 1, 0]])
     """
     ring = ring_width(settings, pixel_size) if settings.ring else None
-    zones = Zones(np.ascontiguousarray(labels), None if stain is None else _exact(stain), ring)
+    zones = Zones(np.ascontiguousarray(labels), None if stain is None else exact(stain), ring)
     surround: Booleans = (zones.owner >= 0) & (zones.zone == SURROUND)
     return surround
 
@@ -155,6 +159,7 @@ class _Frame:
         settings: MeasurementSettings,
         pixel_size: PixelSize,
         stain: str | None,
+        plain: bool,
     ) -> None:
         if labels.ndim != 3 or labels.dtype.kind not in "iu":
             raise InputError(f"Labels must be integers along Z, Y and X, not {labels.dtype} {labels.shape}.")
@@ -163,33 +168,27 @@ class _Frame:
                 raise InputError(f"Channel {name} has the shape {channel.shape}, the labels {labels.shape}.")
         names = list(channels)
         self.labels, self.channels, self.volumetric = labels, channels, volumetric
-        self.pixel_size, self.stain = pixel_size, stain
+        self.pixel_size, self.stain, self.plain = pixel_size, stain, plain or not channels
         self.ringed = {names[find_channel(name, names)] for name in settings.ring}
         self.ring = ring_width(settings, pixel_size) if self.ringed else None
-        kinds = (
-            columns.saturated,
-            columns.core,
-            columns.surround,
-            columns.restored,
-            columns.displacement,
-            self._other_column,
-        )
-        derived = {kind(name) for kind in kinds for name in names}
+        derived = {column for name in names for column in (*columns.derived(name), self._other_column(name))}
         if taken := sorted((columns.RESERVED | derived).intersection(names)):
             raise InputError(f"A channel cannot be called '{taken[0]}', which names another column.")
 
     def sums(self, z: int, rows: slice, across: slice) -> _Sums:
         """Sum over the nuclei in a part of one plane."""
         plane = np.ascontiguousarray(np.asarray(self.labels[z])[rows, across])
-        stain = _exact(np.asarray(self.channels[self.stain][z])[rows, across]) if self.stain else None
-        nuclei = Zones(plane, stain, self.ring)
+        stain = exact(np.asarray(self.channels[self.stain][z])[rows, across]) if self.stain else None
+        nuclei = Zones(plane, stain, self.ring, plain=self.plain)
         levels = np.zeros((len(self.channels), *_LEVEL_SUMS, len(nuclei.labels)))
         for sums, name in zip(levels, self.channels, strict=True) if nuclei.labels.size else ():
             whole = np.asarray(self.channels[name][z])
-            image, limits = _exact(whole[rows, across]), find_limits(whole)
+            image, limits = exact(whole[rows, across]), find_limits(whole)
             zones = nuclei.sum_levels(image, *limits)
-            added = restore_clipped(nuclei, image, None if name == self.stain else stain, limits, zones)
             sums[0], sums[1] = zones[:3, CORE] + zones[:3, RIM], zones[:3, SURROUND]
+            if self.plain:
+                continue
+            added = restore_clipped(nuclei, image, None if name == self.stain else stain, limits, zones)
             sums[4, :2] = nuclei.sum_moments(image, rows.start, across.start)
             for weighted, zone in zip(sums[2:4], (CORE, SURROUND), strict=True):
                 # In 3D a nucleus's widest sections are its core; the planes above and below only graze it.
@@ -223,8 +222,10 @@ class _Frame:
             table[name] = _mean(own[0], own[1])
             if self.ringed:
                 table[self._other_column(name)] = _mean(other[0], other[1])
-            inner, outer = (np.nan_to_num(_mean(zone[2], zone[1])) for zone in (core, surround))
             details[columns.saturated(name)] = own[2] / np.maximum(own[1], 1)
+            if self.plain:
+                continue
+            inner, outer = (np.nan_to_num(_mean(zone[2], zone[1])) for zone in (core, surround))
             # A sliver of a nucleus has no core.
             details[columns.core(name)] = np.where(core[1], _mean(*core[:2]) + inner, _mean(*nucleus[:2]))
             details[columns.surround(name)] = _mean(*surround[:2]) + outer
@@ -235,11 +236,6 @@ class _Frame:
 
     def _other_column(self, channel: str) -> str:
         return f"{channel}_nuclear" if channel in self.ringed else f"{channel}_ring"
-
-
-def _exact(image: Array) -> Array:
-    """Few types mean few compilations, and these hold every level exactly."""
-    return np.ascontiguousarray(image, np.uint16 if np.can_cast(image.dtype, np.uint16) else np.float64)
 
 
 def _mean(total: Floats, count: Floats) -> Floats:

@@ -15,6 +15,8 @@ from napari_flyqma.model.jit import jit
 
 # Newton's method takes 4 to 8 steps. It goes on only where the line is free to rise without end.
 _MOST_STEPS = 12
+# With under this share of a zone clipped, its mean is 0.2% too low on average in the real disc.
+_FEW = 0.03
 # With fewer of a cell's pixels unclipped the line is a guess: in guts clipped on purpose it ran wild.
 _LEAST_SEEN = 0.1
 # It is followed up to this many times the range seen. In rendered discs 2 fell short, and no limit overshot.
@@ -31,7 +33,7 @@ def restore_clipped(
     _, pixels, high, low = sums
     # A few pixels at 0 may have caught no photon, and are right. Most of a surround there is a black level.
     floored = 2 * low[SURROUND] > pixels[SURROUND]
-    clipped = floored | (high[CORE] + high[SURROUND] > 0)
+    clipped = floored | (high > _FEW * pixels)[[CORE, SURROUND]].any(axis=0)
     added = np.zeros((len(clipped), 4))
     if clipped.any():
         guide = (zones.zone <= RIM).astype(np.uint16) if stain is None else stain

@@ -40,6 +40,8 @@ def ring_width(settings: MeasurementSettings, pixel_size: PixelSize) -> float:
 class Zones:
     """The cells of a (Y, X) plane of labels. With a `ring` width, the ring is the surround.
 
+    If `plain`, the whole nucleus is core and only a ring is surround.
+
     Attributes
     ----------
     labels : (N,) array
@@ -51,7 +53,9 @@ class Zones:
         Each pixel's cell, as a place in `labels` or -1, and its zone.
     """
 
-    def __init__(self, plane: Integers, stain: Array | None, ring: float | None) -> None:
+    def __init__(
+        self, plane: Integers, stain: Array | None, ring: float | None, *, plain: bool = False
+    ) -> None:
         begins = np.ones(plane.shape, bool)
         np.not_equal(plane[:, 1:], plane[:, :-1], out=begins[:, 1:])
         starts = np.flatnonzero(begins)
@@ -65,11 +69,14 @@ class Zones:
         rows = np.full(len(starts), -1, np.int32)
         rows[labelled] = self.row
         nuclei = rows.repeat(lengths).reshape(plane.shape)
-        self.owner, self.zone = _divide(nuclei, _nearest_outline(nuclei), np.sqrt(self.area / np.pi))
+        self.owner: Integers = nuclei
+        self.zone: Integers = np.zeros(plane.shape, np.uint8)
+        if not plain:
+            self.owner, self.zone = _divide(nuclei, _nearest_outline(nuclei), np.sqrt(self.area / np.pi))
         if ring:
             outside = nuclei < 0
             self.owner[outside], self.zone[outside] = find_rings(nuclei + 1, ring)[outside] - 1, SURROUND
-        elif stain is not None:
+        elif stain is not None and not plain:
             total, count = self.sum_levels(stain)[:2, SURROUND]
             _leave_out_stained(self.owner, self.zone, stain, total / np.maximum(count, 1))
 
@@ -148,15 +155,21 @@ def _add_pixels(
     image: Array, floor: float, ceiling: float, owner: Integers, zone: Integers, sums: Floats
 ) -> None:
     for y in range(owner.shape[0]):
-        for x in range(owner.shape[1]):
-            level, row, part = image[y, x], owner[y, x], zone[y, x]
-            if row >= 0 and np.isfinite(level):
-                sums[row, part, 0] += level
-                sums[row, part, 1] += 1
-                if level >= ceiling:
-                    sums[row, part, 2] += 1
-                elif level <= floor:
-                    sums[row, part, 3] += 1
+        x, width = 0, owner.shape[1]
+        while x < width:
+            row, part = owner[y, x], zone[y, x]
+            total, count, high, low = 0.0, 0, 0, 0
+            while x < width and owner[y, x] == row and zone[y, x] == part:
+                level = image[y, x]
+                if np.isfinite(level):
+                    total += level
+                    count += 1
+                    high += level >= ceiling
+                    low += level <= floor
+                x += 1
+            if row >= 0:
+                for kind, value in enumerate((total, float(count), float(high), float(low))):
+                    sums[row, part, kind] += value
 
 
 @jit

@@ -53,6 +53,11 @@ def saturated(channel: str) -> str:
     return f"{channel}_saturated"
 
 
+def derived(channel: str) -> list[str]:
+    """Name the columns that are measured beside a channel's mean."""
+    return [name(channel) for name in (saturated, core, surround, restored, displacement)]
+
+
 def find_column(table: pd.DataFrame, name: str) -> str:
     """Return the table's own spelling of a column given in any letter case."""
     matches = [column for column in table.columns.tolist() if column == name] or [

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from napari_flyqma.io.images import read_image
+from napari_flyqma.model import columns
 from napari_flyqma.model.arrays import Booleans
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.notes import Note
@@ -58,7 +59,14 @@ class ImageDisc(Disc):
 
     @property
     def pixels(self) -> Pixels:
-        return Pixels(self.stack, self.roles, self.recipe, self.context.workers, self.record.control)
+        return Pixels(
+            self.stack,
+            self.roles,
+            self.recipe,
+            self.context.workers,
+            self.record.control,
+            self.context.has_movies,
+        )
 
     @property
     def problem(self) -> str | None:
@@ -107,7 +115,12 @@ class ImageDisc(Disc):
     def measured(self) -> pd.DataFrame:
         cells = pipeline.measured(self)
         self.context.cache.put(self._last_measured, (self.labels, cells))
-        blanked = {name: cells[name].mask(rows) for name, rows in self.not_acquired.items()}
+        blanked = {
+            column: cells[column].mask(rows)
+            for name, rows in self.not_acquired.items()
+            for column in (name, columns.core(name), columns.surround(name))
+            if column in cells
+        }
         return cells.assign(**blanked) if blanked else cells
 
     @once

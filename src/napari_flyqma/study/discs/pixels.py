@@ -53,6 +53,8 @@ class Pixels:
     workers: int = 1
     #: It is a single-stain control.
     control: bool = False
+    #: It is a movie, whose levels are not corrected.
+    movie: bool = False
 
     @property
     def is_small(self) -> bool:
@@ -219,6 +221,7 @@ class SegmentedImage:
             "settings": self.pixels.recipe.measurement,
             "pixel_size": self.pixels.stack.pixel_size,
             "stain": self.pixels.roles.nuclear,
+            "plain": self.pixels.movie,
         }
 
 
