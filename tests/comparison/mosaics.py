@@ -116,3 +116,7 @@ TROUBLES = {
     ),
     "Clones that differ by 10%": troubled(noise=_by_clone),
 }
+
+
+def discs_of(draw, rng, count, fold=1.0):
+    return pd.concat([draw(rng, fold).assign(disc=f"d{n}") for n in range(count)], ignore_index=True)

@@ -84,8 +84,11 @@ class RandomField:
         self.unit = np.abs(levels).mean() or 1.0
         # Without signal there are no factors, but above zero they do the work of differences.
         self.lift = 0.0 if self.has_signal else self.unit + np.abs(levels).max()
-        self.levels = (levels + self.lift) / self.unit
         self._sheet = np.unique(sample.sheet, return_inverse=True)[1]
+        # The planes share a floor, so they are first made about equally bright.
+        bright = np.bincount(self._sheet, np.abs(levels)) / np.bincount(self._sheet) / self.unit
+        self.scale = self.unit * (1 if shares or self.lift else bright.clip(min=_FLOORS[0])[self._sheet])
+        self.levels = (levels + self.lift) / self.scale
         self._covariates, self.has_size = _covariates(sample, group)
         neighbours, points = earlier_neighbours(sample.points, self._sheet)
         self.tiles = (points[:, 1:] - points[:, 1:].min(axis=0)) // _TILE
@@ -215,7 +218,7 @@ class Fit:
         self._covariances = np.array([*_overlap(field, step.residuals) * by_cells, by_clone.T @ by_clone])
         # How much each cell's level counts in each factor.
         self._weights = field.whitener.T @ influence / step.noise[:, None]
-        self._terms = np.reshape([doubt.term / field.unit for doubt in uncertainties], (-1, len(groups)))
+        self._terms = np.reshape([doubt.term / field.scale for doubt in uncertainties], (-1, len(groups)))
         self._size = [self._size_term(inverse)] if field.has_size and field.sample.stain.any() else []
 
     def contrast(self, first: Booleans, second: Booleans) -> Contrast:
