@@ -48,6 +48,9 @@ LIKELY_SLOPE = 0.3
 _LEAST_SIGNAL = 0.25
 # Planes are set against each other in tiles this many cells wide, the scale of a clone's border.
 _TILE = 3
+# A disc holds few patches of the field, so its variance is known only as well as that of this many values.
+# Without this, one striped disc of benchmarks/comparison.py gave 7% false positives.
+_MOST_FREEDOM = 30
 # A guard against rounding, which no result depends on.
 _TINY = 1e-10
 _SIZE_REMEDY = (
@@ -203,8 +206,9 @@ class Fit:
 
         inverse = np.insert(step.inverse[:, : len(self.groups) - 1], step.reference, 0, axis=1)
         influence = step.design @ inverse
-        self._freedom = max(len(groups) - len(np.unique(field.sample.sheet)) - step.design.shape[1], 1)
-        variance = max(float(step.innovations @ step.innovations) / self._freedom, _TINY**2)
+        freedom = max(len(groups) - len(np.unique(field.sample.sheet)) - step.design.shape[1], 1)
+        variance = max(float(step.innovations @ step.innovations) / freedom, _TINY**2)
+        self._freedom = min(freedom, _MOST_FREEDOM)
         by_cell = influence * step.innovations[:, None]
         clones = _indicators(np.unique(field.sample.clone, return_inverse=True)[1]).T
         # Clones are replicates where each plane has enough that count. A clone's residual is too small by its
