@@ -216,13 +216,15 @@ def test_names_that_suggest_fields_of_one_animal(tmp_path, names, animals):
 def test_the_doubt_comes_before_the_p_value_and_a_sheet_settles_it(tmp_path, capsys):
     for seed, name in enumerate(["fly1_field1", "fly1_field2", "fly2_field1"]):
         save(tmp_path / "lab" / f"{name}.tif", picture(seed))
-    roles = ["--nuclear", "C1", "--reporter", "C2", "--marker", "C3", "--no-report"]
+    roles = ["--nuclear", "C1", "--reporter", "C2", "--marker", "C3"]
     with pytest.raises(SystemExit):
         main(["run", str(tmp_path / "lab"), "--out", str(tmp_path / "study"), *roles])
     printed = capsys.readouterr().out
     assert (
         printed.index("Discs (animals): 3") < printed.index("fields of 1 animal") < printed.index("times as")
     )
+    page = (tmp_path / "study" / "report.html").read_text("utf-8")
+    assert page.index("fields of 1 animal") < page.index('class="findings"')
     assert pd.read_csv(tmp_path / "study" / "comparison.csv")["caveat"].str.contains("one animal").all()
 
     sheet = pd.read_csv(tmp_path / "study" / "samples.csv")

@@ -28,7 +28,7 @@ def test_marcm_guts_with_masks_conditions_and_a_gate(user, data, tmp_path):
     user.set_roles(marker=marker, reporter=reporter)
     discs = user.tab("Discs")
     for line, name in enumerate(state.snapshot.discs):
-        discs.list.item(line, 1).setText(name.partition("_")[0])
+        discs.list.item(line, 2).setText(name.partition("_")[0])
         user.wait()
     user.press(user.dock.header.analyse_all)
     assert set(state.states.values()) == {"analysed"}

@@ -159,8 +159,8 @@ def doubt_replicates(images: Iterable[Image]) -> list[Note]:
     text = (
         f"The names suggest that {sum(map(len, fields))} images are fields of {len(fields)} "
         f"animal{'s' * (len(fields) > 1)}, such as {first_few(fields[0], 3)}. Each is counted as an animal; "
-        "if they are not, p is too small. Say which animal each shows in the Images step, or in the column "
-        "'disc' of the study's samples.csv, and run again."
+        "if they are not, p is too small. Say which animal each shows in the viewer, or in the column "
+        "'disc' of the study's samples.csv and run again."
     )
     return [Note("fields-of-one-animal", text)]
 

@@ -1,4 +1,4 @@
-"""napari's readers: images, tables of cells, studies, and work that other tools saved."""
+"""napari's readers: images, folders of them, tables of cells, studies, and work that other tools saved."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -18,10 +18,17 @@ from napari_flyqma.plugin.layers.channels import TAG, LayerData, Tag, channel_la
 from napari_flyqma.plugin.napari_faults import lend_units
 from napari_flyqma.plugin.widgets import dialogs
 from napari_flyqma.study.discs.image_disc import ImageDisc
+from napari_flyqma.study.inputs.companions import is_mask_name
+from napari_flyqma.study.inputs.folder import walk
 from napari_flyqma.study.inputs.sources import table_sources
 from napari_flyqma.study.storage import folders
-from napari_flyqma.study.viewing.opened import OpenImage, is_mask_name, open_files
-from napari_flyqma.study.viewing.starting import open_collection, open_disc, position_candidates
+from napari_flyqma.study.viewing.opened import OpenImage, open_together
+from napari_flyqma.study.viewing.starting import (
+    is_sample_sheet,
+    open_collection,
+    open_disc,
+    position_candidates,
+)
 
 Reader = Callable[[Any], list[LayerData]]
 
@@ -31,7 +38,7 @@ _NO_LAYERS: list[Any] = [(None,)]
 
 
 def get_reader(path: str | Sequence[str]) -> Reader | None:
-    """Return the reader for a path, or None if it is none of ours. Several paths are a file a channel."""
+    """Return the reader for a path, or None if it is none of ours. Several paths may be a file a channel."""
     paths = _paths(path)
     if all(map(is_image, paths)):
         return _for_dock(read_images)
@@ -39,6 +46,8 @@ def get_reader(path: str | Sequence[str]) -> Reader | None:
         return None
     if folders.is_study(paths[0]) or is_saved_work(paths[0]):
         return _for_dock(read_study)
+    if paths[0].is_dir():
+        return read_folder if any(walk(paths[0])) else None
     return _for_dock(read_cell_table) if paths[0].suffix.lower() in TABLE_SUFFIXES else None
 
 
@@ -46,7 +55,7 @@ def read_images(path: str | Sequence[str]) -> list[LayerData]:
     """Give a layer a channel. Of several series only the first is visible, and read."""
     paths = _paths(path)
     if len(paths) > 1:
-        return channel_layers(open_files(paths))
+        return [layer for image in open_together(paths) for layer in channel_layers(image)]
     layers: list[LayerData] = []
     found = list_series(paths[0])
     refusals = [series.refusal for series in found if series.refusal]
@@ -83,6 +92,8 @@ def read_cell_table(path: str | Sequence[str]) -> list[LayerData]:
     try:
         table = read_cells(file)
     except InputError:
+        if is_sample_sheet(file):
+            return read_folder(path)
         if napari.current_viewer() is None or not (candidates := position_candidates(file)):
             raise
         if folders.is_study(folder := folders.folder_for(file)):  # they were chosen when it was made
@@ -101,6 +112,12 @@ def read_cell_table(path: str | Sequence[str]) -> list[LayerData]:
     settings["units"] = ("pixel",) * len(axes)
     open_later(None)
     return [(cells[axes].to_numpy(float), settings | {"metadata": {TAG: Tag(image, None)}}, "points")]
+
+
+def read_folder(path: str | Sequence[str]) -> list[LayerData]:
+    """Leave a folder of images, or a sample sheet, to the dock, whose worker reads it with progress."""
+    open_later(_paths(path)[0])
+    return _NO_LAYERS
 
 
 def read_study(path: str | Sequence[str]) -> list[LayerData]:

@@ -1,6 +1,6 @@
 """The viewer's state: the study and disc on show, their results, and what a user can do to them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -10,6 +10,7 @@ import pandas as pd
 from qtpy.QtCore import QCoreApplication, QObject, QThread, Signal
 
 from napari_flyqma.evaluation.annotation import AnnotationScore
+from napari_flyqma.io.experiment import Image
 from napari_flyqma.model.arrays import Array
 from napari_flyqma.model.errors import FlyqmaError, InputError, StudyError
 from napari_flyqma.model.progress import CancelledError
@@ -83,6 +84,8 @@ class ViewerState(QObject):
         self.snapshot: AnyResults | None = None
         self.blind = self.is_movie = False
         self.locked_out = ""
+        #: The images of a folder that is being opened, until its study is there.
+        self.coming: Sequence[Image] = ()
         self.states: dict[str, str] = {}
         self.notes: list[str] = []
         self.flags: list[str] = []
@@ -316,13 +319,23 @@ class ViewerState(QObject):
     def open_study(self, path: Path, image: OpenImage | None = None, *, segment: bool = False) -> None:
         """Open a study, a folder of images or saved work, at the disc that `image` is."""
 
-        def work(_: Job) -> tuple[Study, str | None]:
-            study = open_collection(path)
+        def preview(images: Sequence[Image]) -> None:
+            self.coming = images
+            self.changed.emit()
+
+        def work(job: Job) -> tuple[Study, str | None]:
+
+            try:
+                study = open_collection(path, job, partial(job.post, preview))
+            except BaseException:
+                self.worker.send(partial(preview, ()))
+                raise
             study.history.release()
             first = next(iter(study.results.discs), None)
             return study, find_disc(study.results, image) if image and image.stack else first
 
         def done(found: tuple[Study, str | None]) -> None:
+            self.coming = ()
             if image and not found[1]:  # Analyse will add it
                 image.recipe = found[0].recipe
                 self.changed.emit()

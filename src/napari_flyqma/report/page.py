@@ -17,7 +17,7 @@ from napari_flyqma.report.wording import count, listing, percent
 from napari_flyqma.study import exports
 from napari_flyqma.study.results.mosaic import MosaicResults
 from napari_flyqma.study.results.movies import MovieResults
-from napari_flyqma.study.results.notes import study_notes
+from napari_flyqma.study.results.notes import replicate_notes, study_notes
 from napari_flyqma.study.study import AnyResults, Study
 from napari_flyqma.study.workers import Pool
 
@@ -60,7 +60,8 @@ def write_report(
         reporter_findings=list(findings.reporter_findings(results)),
         coverage_findings=None if has_tests else list(findings.coverage_findings(results)),
         scope=list(findings.describe_scope(results)),
-        notes=study_notes(results),
+        doubts=(doubts := replicate_notes(results)),
+        notes=[note for note in study_notes(results) if note not in doubts],
         condition_plots=embed(figures.condition_plots(results)),
         result_plots=embed(figures.result_plots(results)),
         profile_plots=embed(figures.profile_plots(results)),

@@ -24,21 +24,19 @@ from napari_flyqma.study.storage.store import EXPORTED, digest
 
 
 def export_tables(history: History, results: Results) -> None:
-    writers: dict[str, Callable[[Path], object]] = {
-        f"{name}.csv": partial(write_table, table=table, workers=results.context.workers)
+    # The sheet needs no analysis, and so comes first. One of the user's own is an input, and tables of cells
+    # speak for themselves.
+    context, sheet = results.context, history.store.path.with_name(SHEET)
+    images = list(context.images.values())
+    is_input = any(i.origin == sheet for i in images) and is_changed_by_user(history, context.cache, SHEET)
+    is_ours = not sheet.exists() or (SHEET in history.store.section(EXPORTED) and not is_input)
+    if is_ours and images and not context.has_movies and all(is_image(image.files[0]) for image in images):
+        export(history, results, {SHEET: partial(write_samples, images=images)})
+    writers = {
+        f"{name}.csv": partial(write_table, table=table, workers=context.workers)
         for name, table in results.tables.items()
     }
-    context = results.context
-    writers["recipe.toml"] = partial(write_recipe, recipe=results.recipe)
-    # Tables and other programs' work speak for themselves, and a sheet of the user's own is an input.
-    sheet, images = history.store.path.parent / SHEET, list(context.images.values())
-    is_input = any(image.origin == sheet for image in images) and is_changed_by_user(
-        history, context.cache, SHEET
-    )
-    is_ours = not sheet.exists() or (SHEET in history.store.section(EXPORTED) and not is_input)
-    if is_ours and not context.has_movies and all(is_image(image.files[0]) for image in images):
-        writers[SHEET] = partial(write_samples, images=images)
-    export(history, results, writers)
+    export(history, results, {**writers, "recipe.toml": partial(write_recipe, recipe=results.recipe)})
 
 
 def export(history: History, results: Results, writers: Mapping[str, Callable[[Path], object]]) -> None:

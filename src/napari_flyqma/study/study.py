@@ -1,7 +1,7 @@
 """A study: discs, a recipe and edits in a folder, with the results that follow from them."""
 
 import warnings
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -619,7 +619,20 @@ class Study:
             single-stain control) or `pixel_size`, as (z, y, x) in micrometres.
         """
         with self._editing("Change a disc", disc) as (draft, target):
-            disc_edits.update(draft, target, changes)
+            disc_edits.update(draft, target.context, {target.id: changes})
+
+    def update_discs(self, changes: Mapping[str, Mapping[str, Any]]) -> None:
+        """Change several images at once.
+
+        Parameters
+        ----------
+        changes : dict
+            For each image's name, what `update_disc` takes.
+        """
+        with self.edit("Change discs") as draft:
+            disc_edits.update(
+                draft, self.results.context, {self.disc(n).id: own for n, own in changes.items()}
+            )
 
     def mend_channels(self, results: Results | None = None) -> bool:
         """Reorder an image's channels, or change the nuclear stain, where the pixels make that certain.

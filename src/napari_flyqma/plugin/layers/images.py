@@ -6,25 +6,28 @@ scripts are read as they are, and at most hidden.
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 from weakref import WeakKeyDictionary, WeakSet
 
 from napari.layers import Image, Labels, Layer, Points
 from qtpy.QtCore import QObject, Qt, Signal
 
+from napari_flyqma.io.images import image_name
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.plugin.layers.base import VIEW, insert_layers, remove_layers
 from napari_flyqma.plugin.layers.channels import TAG, LayerData, Tag, channel_layers, layer_shape, pixel_size
 from napari_flyqma.plugin.napari_faults import lend_units, restore_units
 from napari_flyqma.plugin.state import ViewerState
 from napari_flyqma.plugin.worker import Job, guarded
-from napari_flyqma.study.viewing.opened import OpenImage, open_arrays, open_files
+from napari_flyqma.study.inputs.companions import by_name
+from napari_flyqma.study.viewing.opened import OpenImage, open_arrays, open_files, open_together
 
 _USUAL_AXES = {2: "YX", 3: "ZYX", 4: "TZYX", 5: "TCZYX"}
 _MOVES = ("scale", "translate", "rotate", "affine", "units")
+Read = TypeVar("Read")
 
 
 class Group(NamedTuple):
@@ -50,7 +53,7 @@ class ImageLayers(QObject):
         self._shown: tuple[OpenImage | None, bool] | None = None
         self._seen: WeakSet[Any] = WeakSet()
         self._masks: WeakSet[Any] = WeakSet()
-        self._read: dict[tuple[object, ...], OpenImage | None] = {}
+        self._read: dict[tuple[object, ...], object] = {}
         # The tags of layers that are not ours to write on.
         self._tags: WeakKeyDictionary[Any, Tag] = WeakKeyDictionary()
         # Our layers of images that are not on show. Hidden, they would stretch sliders and clash in units.
@@ -131,13 +134,13 @@ class ImageLayers(QObject):
         state.changed.emit()
 
     def _find_groups(self) -> None:
-        """Sort the layers into images. Single channels of one size count as one image."""
+        """Sort the layers into images. Single channels of one size are joined."""
         earlier, self._read = self._read, {}
 
-        def once(read: Callable[[list[Any]], OpenImage | None], layers: list[Any]) -> OpenImage | None:
+        def once(read: Callable[[list[Any]], Read], layers: list[Any]) -> Read:
             key = (read, *((layer.unique_id, layer.name, id(layer.data)) for layer in layers))
             self._read[key] = earlier[key] if key in earlier else read(layers)
-            return self._read[key]
+            return cast(Read, self._read[key])
 
         found: dict[object, dict[Any, OpenImage | None]] = {}
         for layer in [*self._inactive, *self.viewer.layers, *self._blinded]:
@@ -148,18 +151,32 @@ class ImageLayers(QObject):
         self.groups = []
         for members in found.values():
             images = set(members.values())
-            image = images.pop() if len(images) == 1 and None not in images else once(_join, list(members))
-            self.groups += [Group(image, list(members))] if image else []
+            is_one = len(images) == 1 and None not in images
+            for image in filter(None, images if is_one else once(_join, list(members))):
+                own = [
+                    layer
+                    for layer, its in members.items()
+                    if not (its and its.paths and image.paths) or its.paths[0] in image.paths
+                ]
+                self.groups.append(Group(image, own))
+
+    def masks(self, images: Sequence[OpenImage]) -> dict[OpenImage, Any]:
+        """Pair images with the layers of files that are named as their masks, as in a folder."""
+
+        layers = [layer for layer in self.viewer.layers if isinstance(layer, Labels) and layer.source.path]
+        masks = {Path(layer.source.path): layer for layer in layers}
+        files = {image.paths[0]: image for image in images if image.stack and image.paths}
+        names = {file: [image.name, *map(image_name, image.paths)] for file, image in files.items()}
+        return {files[file]: masks[mask] for file, mask in by_name(names, masks, "mask")[0].items()}
 
     def _take_mask(self) -> None:
-        """Let a file `NAME_mask` that was opened with a new image stand for its nuclei, as in a folder."""
+        """Let a mask that was opened with a new image stand for its nuclei."""
         state, image = self.state, self.state.image
-        if image and image.stack and image.paths and not (state.study or image.existing_study()):
-            for layer in self.viewer.layers:
-                is_new = isinstance(layer, Labels) and layer.source.path and layer not in self._masks
-                if is_new and image.has_as_mask(Path(layer.source.path)):
-                    self._masks.add(layer)
-                    state.mask, layer.visible = pixels(layer), False
+        if image and not (state.study or image.existing_study()):
+            layer = self.masks([image]).get(image)
+            if layer is not None and layer not in self._masks:
+                self._masks.add(layer)
+                state.mask, layer.visible = pixels(layer), False
 
     # From the state to the layers
 
@@ -201,6 +218,8 @@ class ImageLayers(QObject):
         self._blinded = self._secret(layers)
         self._reveal(layers)
         self._find_groups()
+        self._masks.clear()
+        self._take_mask()
 
     def _refill(self, image: OpenImage | None) -> list[Any]:
         """Put a disc in the layers of the one before, if it has their channels: they keep their colours."""
@@ -345,14 +364,15 @@ def _read_source(layers: list[Any]) -> OpenImage | None:
     return None
 
 
-def _join(layers: list[Any]) -> OpenImage | None:
-    """Take layers for the channels of one image."""
+def _join(layers: list[Any]) -> list[OpenImage]:
+    """Take layers for the channels of one image, or of as many as their files' names say."""
+
     images = [layer.metadata[TAG].image if _is_ours(layer) else _read_source([layer]) for layer in layers]
     paths, first = [image.paths[0] for image in images if image and image.paths], layers[0]
     with suppress(InputError):
         if len(set(paths)) == len(layers):
-            return open_files(paths)
+            return open_together(paths)
         arrays = [(layer.name, pixels(layer)[..., :3] if layer.rgb else pixels(layer)) for layer in layers]
         name, axes = first.name if len(layers) == 1 else "image", _USUAL_AXES[first.ndim] + "C" * first.rgb
-        return open_arrays(arrays, name, axes, None, pixel_size(first.scale, first.units))
-    return None
+        return [open_arrays(arrays, name, axes, None, pixel_size(first.scale, first.units))]
+    return []

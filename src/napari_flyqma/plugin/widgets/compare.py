@@ -18,6 +18,7 @@ from napari_flyqma.plugin.worker import guarded
 from napari_flyqma.report import wording
 from napari_flyqma.report.wording import describe_conditions
 from napari_flyqma.study.results.mosaic import MosaicResults
+from napari_flyqma.study.results.notes import replicate_notes
 
 _GATE, _POSITIVE = "Cell type gate", "Yes-or-no threshold"
 _THRESHOLDS = {_GATE: "gate_threshold", _POSITIVE: "positive_above"}
@@ -59,7 +60,8 @@ class ComparePanel(Panel):
         self.condition.setVisible(self.condition.count() > 1)
         reporter, condition = self.reporter.currentText(), self.condition.currentText()
         between = analysis.conditions[analysis.conditions["reporter"] == reporter].to_dict("records")
-        self.result.say(fold_changes(analysis, brief=False), markup=True)
+        doubts = paragraphs(map(str, replicate_notes(analysis)))
+        self.result.say(doubts + fold_changes(analysis, brief=False), markup=True)
         sentences = paragraphs(
             describe_conditions(row, analysis.scheme) for row in between if not row["against_control"]
         )

@@ -1,22 +1,27 @@
-"""The Discs panel: the study's discs with their conditions and states, and the batch."""
+"""The Discs panel: the experiment's images with their animals, conditions and states, and the batch."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from napari.utils.notifications import show_info
 
-from napari_flyqma.model.errors import InputError
+from napari_flyqma.io.experiment import Image, doubt_replicates, label_images
+from napari_flyqma.io.file_names import name_parts
+from napari_flyqma.model.errors import InputError, first_few
 from napari_flyqma.plugin.controller import Controller
 from napari_flyqma.plugin.widgets import dialogs
 from napari_flyqma.plugin.widgets.dialogs import Positions, settle_positions
 from napari_flyqma.plugin.widgets.panel import Panel
-from napari_flyqma.plugin.widgets.parts import Listing, Text, button, paragraphs, row
+from napari_flyqma.plugin.widgets.parts import Choice, Listing, Text, button, paragraphs, row
 from napari_flyqma.plugin.worker import guarded
+from napari_flyqma.report.wording import count
 from napari_flyqma.study.inputs.plan import Inputs
 from napari_flyqma.study.recipe_file import read_recipe, write_recipe
 from napari_flyqma.study.viewing.starting import add_files, add_inputs, add_opened
 
-_NAME, _CONDITION, _STATE, _USE = range(4)
+_NAME, _ANIMAL, _CONDITION, _STATE, _USE = range(5)
+_FIELDS = {_NAME: "name", _ANIMAL: "part_of", _CONDITION: "condition"}
 
 
 class DiscsPanel(Panel):
@@ -27,13 +32,15 @@ class DiscsPanel(Panel):
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
         self.setAcceptDrops(True)
-        self.list = self.add(
-            Listing(
-                ["Disc", "Condition", "State", "Use"], self._change, typed=[_NAME, _CONDITION], most_rows=9
-            )
-        )
+        self.counts = self.add(Text(role="heading"))
+        self.doubt = self.add(Text(role="problem"))
+        headings = ["Image", "Animal", "Condition", "State", "Use"]
+        self.list = self.add(Listing(headings, self._change, typed=list(_FIELDS), most_rows=12))
         self.list.cellClicked.connect(lambda line, column: guarded(lambda: self._show(line, column))())
-        self.hint("Double-click a name or a condition to change it. A condition goes to all the chosen rows.")
+        tip = "Fill this in from a folder or a part of the name, in the chosen rows or else in all."
+        self.fill = {column: Choice(partial(self._fill, column), tip) for column in (_ANIMAL, _CONDITION)}
+        self._fills = self.add(row(*self.fill.values()))
+        self.hint("Double-click a cell to change it. An animal or a condition goes to all the chosen rows.")
         self.add_files = button(
             "Add files…",
             self._ask_files,
@@ -57,6 +64,7 @@ class DiscsPanel(Panel):
             )
         )
         self.flags = self.add(Text())
+        self.notes = self.add(Text(role="hint"))
         self.save_recipe = button(
             "Save…", self._save_recipe, "Save every setting, for another study or for flyqma run --recipe."
         )
@@ -65,24 +73,42 @@ class DiscsPanel(Panel):
             "Recipe", Text("One recipe holds for all discs.", "hint"), row(self.save_recipe, self.load_recipe)
         )
         self._names: list[str] = []
+        self._parts: list[list[str]] = []
+        self._described: object = None
         self._current = ""
 
     def refresh(self) -> None:
         state = self.state
-        assert state.snapshot
+        self.setEnabled(not state.coming)
+        context = None if state.coming or not state.snapshot else state.snapshot.context
+        images = list(context.images.values() if context else state.coming)
+        records = context.records.values() if context else ()
         failed = state.analysis.failures if state.analysis else {}
-        self._names, rows = list(state.snapshot.discs), []
-        for name, disc in state.snapshot.discs.items():
-            record = disc.record
-            stage = (
-                "failed" if name in failed else "control" if record.control else state.states.get(name, "")
+        stages = (
+            state.states | dict.fromkeys(failed, "failed") | {r.name: "control" for r in records if r.control}
+        )
+        excluded = {record.name for record in records if record.excluded}
+        self._names = [image.name or "" for image in images]
+        self.list.display(
+            [
+                (name, image.disc or name, image.condition or "", stages.get(name, ""), name not in excluded)
+                for name, image in zip(self._names, images, strict=True)
+            ]
+        )
+        if (images, excluded) != self._described:
+            self._described = images, excluded
+            self._describe(
+                images, [image for image in images if not (image.control or image.name in excluded)]
             )
-            rows.append((name, record.condition or "", stage, not record.excluded))
-        self.list.display(rows)
-        if state.disc and state.disc.id != self._current:
+        if context and state.disc and state.disc.id != self._current:
             self._current = state.disc.id
             self.list.selectRow(self._names.index(state.disc.name))
+        # Either may give a condition away.
         self.list.setColumnHidden(_CONDITION, state.blind)
+        self.list.setColumnHidden(_ANIMAL, state.blind)
+        self._fills.setVisible(len(images) > 1 and not state.blind)
+        notes = context.input_notes if context and not state.blind else []
+        self.notes.say(paragraphs(map(str, notes)), markup=True)
         others = len(self.controller.images.others())
         self.add_open.setText(
             f"Add the {others} other open images" if others > 1 else "Add the other open image"
@@ -117,18 +143,43 @@ class DiscsPanel(Panel):
         if len(self.list.chosen) == 1 and column in (_NAME, _STATE):
             self.state.show_disc(self._names[line])
 
+    def _describe(self, images: list[Image], used: list[Image]) -> None:
+        animals = {image.disc or image.name for image in used}
+        conditions = {image.condition for image in used}
+        counts = (
+            count(len(used), "image"),
+            count(len(animals), "animal"),
+            count(len(conditions), "condition"),
+        )
+        self.counts.say(", ".join(counts))
+        self.doubt.say(" ".join(map(str, doubt_replicates(used))))
+        self._parts = [*name_parts(label_images(images)), self._names]
+        offers = [f"{len(set(part))}:  {first_few(list(dict.fromkeys(part)), 3)}" for part in self._parts]
+        for column, choice in self.fill.items():
+            title = "Animal from…" if column == _ANIMAL else "Condition from…"
+            choice.offer([title, *offers], title)
+            view: Any = choice.view()
+            view.setMinimumWidth(view.sizeHintForColumn(0) + 20)
+
+    def _fill(self, column: int) -> None:
+        if number := self.fill[column].currentIndex():
+            self.fill[column].setCurrentIndex(0)
+            lines = self.list.chosen if len(self.list.chosen) > 1 else range(len(self._names))
+            self._update({line: {_FIELDS[column]: self._parts[number - 1][line]} for line in lines})
+
     def _change(self, line: int, column: int, value: Any) -> None:
-        changes = {
-            _NAME: {"name": value},
-            _CONDITION: {"condition": value or None},
-            _USE: {"excluded": not value},
-        }[column]
-        lines = self.list.chosen if column == _CONDITION and line in self.list.chosen else [line]
-        names, study = [self._names[each] for each in lines], self.state.study
-        assert study
-        with study.edit("Change discs"):
-            for name in names:
-                study.update_disc(name, **changes)
+        changes = (
+            {"excluded": not value}
+            if column == _USE
+            else {_FIELDS[column]: value or ("" if column == _NAME else None)}
+        )
+        lines = self.list.chosen if column != _NAME and line in self.list.chosen else [line]
+        self._update(dict.fromkeys(lines, changes))
+
+    def _update(self, changes: dict[int, dict[str, Any]]) -> None:
+        self.state.edit(
+            lambda study, _: study.update_discs({self._names[n]: own for n, own in changes.items()})
+        )
 
     def _remove(self) -> None:
         names, study = [self._names[line] for line in self.list.chosen], self.state.study
@@ -155,8 +206,11 @@ class DiscsPanel(Panel):
 
     def _add_open(self) -> None:
         images = self.controller.images.others()
+        masks = {
+            image: Path(layer.source.path) for image, layer in self.controller.images.masks(images).items()
+        }
         self.state.run(
-            "Adding images", lambda study, _: add_opened(study, images), lambda _: self.state.recompute()
+            "Adding images", lambda study, _: add_opened(study, images, masks), self.state.finish_adding
         )
 
     def _analyse_all(self) -> None:

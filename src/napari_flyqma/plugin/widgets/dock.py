@@ -21,8 +21,9 @@ from napari_flyqma.plugin.widgets.legend import Legend
 from napari_flyqma.plugin.widgets.panel import Panel
 from napari_flyqma.plugin.widgets.parts import Text, button
 from napari_flyqma.plugin.worker import guarded
+from napari_flyqma.study.inputs.companions import is_mask_name
 from napari_flyqma.study.storage import folders
-from napari_flyqma.study.viewing.opened import is_mask_name
+from napari_flyqma.study.viewing.starting import is_sample_sheet
 
 _WIDTH = 400
 _STYLE = """
@@ -113,9 +114,8 @@ class Dock(QWidget):
     def open(self, paths: Sequence[Path]) -> None:
         """Open images or tables as layers; open a study, saved work or a folder of images as a study."""
         for path in paths:
-            if not is_image(path) and (
-                path.is_dir() or folders.is_study(path) or path.suffix.lower() == ".zip"
-            ):
+            is_whole = path.is_dir() or folders.is_study(path) or path.suffix.lower() == ".zip"
+            if not is_image(path) and (is_whole or is_sample_sheet(path)):
                 self.state.open_study(path)
             elif is_image(path) and not is_mask_name(image_name(path)):
                 self.controller.images.open(partial(_read, path), "Opening")
@@ -184,6 +184,8 @@ class Dock(QWidget):
             self._study = state.study
             if state.is_movie:
                 self.current = "Track"
+        if state.coming:
+            self.current = "Discs"
         for title, tab in self.tabs.items():
             tab.setChecked(title == self.current)
         obstacle = self._obstacle()
@@ -210,11 +212,11 @@ class Dock(QWidget):
         if state.blind and not self.panel(self.current).is_blind_safe:
             return "Blind mode hides this. Switch it off in Curate."
         needs = _tab(self.current).needs
-        if needs == "nothing":
+        if needs == "nothing" or state.coming:
             return ""
         if not (state.image or state.study):
             return (
-                "1.  Drop an image on this window, or press Open.\n\n"
+                "1.  Drop an image or a folder on this window, or press Open.\n\n"
                 "2.  Say what each channel shows.\n\n3.  Press Analyse.\n"
             )
         if not state.study and needs == "study":

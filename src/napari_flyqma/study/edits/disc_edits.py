@@ -1,6 +1,7 @@
 """Edits to the list of discs and to the recipe."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_flyqma.io.experiment import identify
 from napari_flyqma.io.images import read_image
 from napari_flyqma.io.masks import fit_mask
 from napari_flyqma.model.arrays import Array
@@ -27,20 +29,30 @@ from napari_flyqma.study.storage.store import digest
 _EDITABLE = ("name", "part_of", "condition", "reviewed", "excluded", "control", "pixel_size")
 
 
-def update(draft: Draft, disc: Disc, changes: Mapping[str, Any]) -> None:
-    if unknown := [name for name in changes if name not in _EDITABLE]:
+def update(draft: Draft, context: Context, changes: Mapping[str, Mapping[str, Any]]) -> None:
+    """Change some discs, given by their ids. The images of one animal go on sharing its condition."""
+    if unknown := [name for own in changes.values() for name in own if name not in _EDITABLE]:
         raise InputError(f"A disc has no '{unknown[0]}' to change. It has {', '.join(_EDITABLE)}.")
-    record = disc.record.replace(**changes)
-    others = {key: other for key, other in disc.context.records.items() if key != disc.id}
-    if not record.name.strip() or record.name in [other.name for other in others.values()]:
-        raise InputError(f"'{record.name}' is empty, or the name of another disc.")
-    # Images of one disc come from one animal, and so share its condition.
-    whole = record.part_of or record.name
-    siblings = {key: other for key, other in others.items() if (other.part_of or other.name) == whole}
-    if siblings and "condition" not in changes:
-        record = record.replace(condition=next(iter(siblings.values())).condition or record.condition)
-    draft.put("discs", {key: other.replace(condition=record.condition) for key, other in siblings.items()})
-    draft.put("discs", {disc.id: record})
+    records = context.records | {key: context.records[key].replace(**own) for key, own in changes.items()}
+    counts = Counter(record.name for record in records.values())
+    if wrong := [name for name, count in counts.items() if count > 1 or not name.strip()]:
+        raise InputError(f"'{wrong[0]}' is empty, or the name of another disc.")
+    if any({"part_of", "condition"} & own.keys() for own in changes.values()):
+        # An image that is an animal of its own keeps its name, so it comes first.
+        keys = sorted(records, key=lambda key: bool(records[key].part_of))
+        animals = {key: records[key].part_of or records[key].name for key in keys}
+        stated = {key: records[key].condition for key in keys if "condition" in changes.get(key, ())}
+        given = {animals[key]: condition for key, condition in stated.items()}
+        had = {animals[key]: records[key].condition for key in keys if records[key].condition}
+        conditions = [
+            stated.get(key, given.get(animal, records[key].condition or had.get(animal)))
+            for key, animal in animals.items()
+        ]
+        for key, (disc, condition) in zip(
+            keys, identify(list(animals.values()), conditions).to_numpy(), strict=True
+        ):
+            records[key] = records[key].replace(part_of=records[key].part_of and disc, condition=condition)
+    draft.put("discs", {key: record for key, record in records.items() if record != context.records[key]})
 
 
 def remove(draft: Draft, disc: Disc) -> None:

@@ -17,7 +17,7 @@ from napari_flyqma.io.masks import fit_mask, read_mask
 from napari_flyqma.io.samples import SHEET, read_samples
 from napari_flyqma.model.errors import InputError, first_failure
 from napari_flyqma.model.notes import Note
-from napari_flyqma.model.progress import Progress, silent
+from napari_flyqma.model.progress import Progress, silent, within
 from napari_flyqma.model.roles import Roles
 from napari_flyqma.study.discs.channels import (
     match_channels,
@@ -96,9 +96,19 @@ def read_experiment(inputs: Inputs, axes: str | None = None, progress: Progress 
     return found
 
 
-def gather(inputs: Inputs, folder: Path, settings: ImageSettings, progress: Progress = silent) -> Found:
-    """Open each image and table of the experiment, with its mask and regions, for the study in `folder`."""
-    experiment = read_experiment(inputs, settings.axes, progress)
+def gather(
+    inputs: Inputs,
+    folder: Path,
+    settings: ImageSettings,
+    progress: Progress = silent,
+    show: Callable[[Sequence[Image]], object] = len,
+) -> Found:
+    """Open each image and table of the experiment, with its mask and regions, for the study in `folder`.
+
+    `show` is given the experiment as soon as the headers are read.
+    """
+    experiment = read_experiment(inputs, settings.axes, within(progress, 0, 0.5))
+    show(list(experiment.images))
     if inputs.control:
         control = read_experiment(Inputs([inputs.control]), settings.axes)
         if control.failures:
@@ -112,7 +122,7 @@ def gather(inputs: Inputs, folder: Path, settings: ImageSettings, progress: Prog
                 raise InputError(f"{path} is an input, and inputs are never changed. Choose another --out.")
     sources: list[Source] = []
     for number, image in enumerate(experiment.images):
-        progress("Opening the images", number / len(experiment.images))
+        progress("Opening the images", (1 + number / len(experiment.images)) / 2)
         try:
             sources += open_image(image, folder, settings, inputs.x, inputs.y)
         except InputError as error:
@@ -266,8 +276,8 @@ def _pair(found: Experiment, inputs: Inputs, masks: Sequence[Path], *, by_name: 
             found.images, pairs = [replace(image, mask=None) for image in found.images], {}
         elif len(given) == 1 and is_plain_folder(given[0]):
             inside = masks if kind == "mask" else walk(given[0], lambda file: not is_image(file))
-            within = [file for file in inside if file.resolve().is_relative_to(given[0].resolve())]
-            pairs = companions.in_folder(names, within, kind)
+            inside = [file for file in inside if file.resolve().is_relative_to(given[0].resolve())]
+            pairs = companions.in_folder(names, inside, kind)
         elif given:
             pairs = companions.by_order(names, given, kind)
         else:

@@ -88,11 +88,7 @@ def open_image(
     """Open an image lazily, or read a table or saved work. Archives unpack into the study's `folder`."""
     path = image.files[0]
     if image.header:
-        stack = image.header.stack if len(image.files) == 1 else None
-        stack = stack or read_image(image.files, image.series or 0, settings.axes, planes=image.planes)
-        named = len(image.channels) == len(stack.channels)
-        channels = name_channels(image.channels, len(stack.channels)) if named else stack.channels
-        stack = replace(stack, name=image.name or stack.name, channels=channels)
+        stack = joined_stack(image, settings.axes)
         sources = [image_source(image.files, stack, image.series or 0, settings.axes, image.planes)]
     # An archive can be nothing else, and reading it says what is wrong with it.
     elif is_saved_work(existing(path, folder_allowed=True)) or path.suffix.lower() == ".zip":
@@ -103,6 +99,15 @@ def open_image(
     else:
         raise InputError(f"{path} is no table, and no image of a known kind ({', '.join(IMAGE_SUFFIXES)}).")
     return [_described(source, image, settings) for source in sources]
+
+
+def joined_stack(image: Image, axes: str | None) -> Stack:
+    """Open an image's files as one, under the names that the experiment gives it and its channels."""
+    stack = image.header.stack if image.header and len(image.files) == 1 else None
+    stack = stack or read_image(image.files, image.series or 0, axes, planes=image.planes)
+    named = len(image.channels) == len(stack.channels)
+    channels = name_channels(image.channels, len(stack.channels)) if named else stack.channels
+    return replace(stack, name=image.name or stack.name, channels=channels)
 
 
 def _described(source: Source, image: Image, settings: ImageSettings) -> Source:

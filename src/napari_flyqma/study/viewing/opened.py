@@ -1,9 +1,8 @@
 """An image or a table that is open in a viewer, and the roles remembered for its channels."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +10,16 @@ import numpy as np
 import platformdirs
 
 from napari_flyqma.io.files import replacing
-from napari_flyqma.io.images import choose_series, image_name, name_channels, read_image
+from napari_flyqma.io.images import choose_series, name_channels, read_image
 from napari_flyqma.model.errors import FlyqmaError, InputError
 from napari_flyqma.model.stack import NO_PIXEL_SIZE, PixelSize, Stack
+from napari_flyqma.study.inputs.plan import Inputs, read_experiment
+from napari_flyqma.study.inputs.sources import joined_stack
 from napari_flyqma.study.once import once
 from napari_flyqma.study.recipe import Recipe
 from napari_flyqma.study.storage import folders
 from napari_flyqma.study.storage.store import digest
 
-_MASK_NAME = re.compile(r"(^|[-_. ])(masks?|labels?|segmentation)$", re.IGNORECASE)
 _ALL_AXES = "TCZYX"
 # Pixels brighter than this percentile are few, and would leave the rest dark on screen.
 _BRIGHTEST = 99.9
@@ -46,6 +46,8 @@ class OpenImage:
         The settings that the user has chosen for it so far.
     positions : (str or None, str or None)
         A table's x and y columns, if the user had to choose them.
+    planes : int
+        As in `read_image`.
     """
 
     name: str
@@ -59,6 +61,7 @@ class OpenImage:
     study: Path | None = None
     recipe: Recipe | None = None
     positions: tuple[str | None, str | None] = (None, None)
+    planes: int = 1
 
     @once
     def contrast_limits(self) -> list[tuple[float, float]]:
@@ -67,11 +70,6 @@ class OpenImage:
             return []
         frames, _, planes = self.stack.data.shape[:3]
         return list(map(_display_range, np.asarray(self.stack.data[(frames - 1) // 2, :, (planes - 1) // 2])))
-
-    def has_as_mask(self, file: Path) -> bool:
-        """Tell whether a file's name says that it holds this image's labels."""
-        name, own = image_name(file), image_name(self.paths[0])
-        return is_mask_name(name) and _MASK_NAME.sub("", name).casefold() == own.casefold()
 
     def is_same(self, other: "OpenImage | None") -> bool:
         """Tell whether two stand for the same pixels, read in the same way."""
@@ -87,23 +85,36 @@ class OpenImage:
     def with_axes(self, axes: str | None) -> "OpenImage":
         """Read it again with other axes; None trusts the file."""
         if self.paths:
-            return open_files(self.paths, self.series, axes)
+            return open_files(self.paths, self.series, axes, self.planes)
         if not (self.arrays and self.stack):
             raise InputError(f"The axes of {self.name} cannot be changed.")
         return open_arrays(self.arrays, self.name, self.stored_axes, axes, self.stack.pixel_size)
 
 
-def is_mask_name(name: str) -> bool:
-    """Tell whether a file's name, without its suffixes, says that it holds labels."""
-    return bool(_MASK_NAME.search(name))
-
-
-def open_files(paths: Sequence[Path], series: int = 0, axes: str | None = None) -> OpenImage:
-    """Open one series of a file, or of a file a channel, reading no pixels."""
+def open_files(paths: Sequence[Path], series: int = 0, axes: str | None = None, planes: int = 1) -> OpenImage:
+    """Open one series of a file, or of files that `read_image` joins, reading no pixels."""
     files = tuple(path.resolve() for path in paths)
-    stack = read_image(files if len(files) > 1 else files[0], series, axes)
+    stack = read_image(files if len(files) > 1 else files[0], series, axes, planes=planes)
     stored = choose_series(files[0], series, axes).axes
-    return OpenImage(stack.name, tuple(stack.channels), stack, files, series, axes, stored)
+    return OpenImage(stack.name, tuple(stack.channels), stack, files, series, axes, stored, planes=planes)
+
+
+def open_together(paths: Sequence[Path]) -> list[OpenImage]:
+    """Sort files that were opened at once into images. Files whose names say nothing are channels."""
+
+    images = []
+    for image in read_experiment(Inputs(paths)).images:
+        if len(image.files) > 1:
+            stack, first = joined_stack(image, None), open_files(image.files[:1])
+            files, names = tuple(file.resolve() for file in image.files), tuple(stack.channels)
+            images.append(
+                replace(first, name=stack.name, channels=names, stack=stack, paths=files, planes=image.planes)
+            )
+    joined = {file for image in images for file in image.paths}
+    others = [open_files([path]) for path in paths if path.resolve() not in joined]
+    return (
+        images + others if images or all(len(image.channels) > 1 for image in others) else [open_files(paths)]
+    )
 
 
 def open_stack(stack: Stack, recipe: Recipe | None = None) -> OpenImage:

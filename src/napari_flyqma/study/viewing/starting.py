@@ -1,22 +1,29 @@
 """Giving a study to what a user has opened in a viewer, and adding more to it."""
 
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import platformdirs
 
 from napari_flyqma.io.cell_tables import add_positions
+from napari_flyqma.io.experiment import Image
 from napari_flyqma.io.export import write_image
-from napari_flyqma.io.images import choose_series, read_image
+from napari_flyqma.io.files import existing
+from napari_flyqma.io.images import choose_series, is_image, read_image
+from napari_flyqma.io.samples import read_samples
 from napari_flyqma.io.saved_work import is_saved_work
 from napari_flyqma.io.tables import TABLE_SUFFIXES, read_table
-from napari_flyqma.model.errors import InputError
+from napari_flyqma.model.errors import InputError, StudyError, first_failure
+from napari_flyqma.model.notes import Note
+from napari_flyqma.model.progress import Progress, silent
 from napari_flyqma.model.stack import Stack
 from napari_flyqma.study.discs.image_disc import ImageDisc
 from napari_flyqma.study.inputs import plan
+from napari_flyqma.study.inputs.folder import is_plain_folder
 from napari_flyqma.study.inputs.movie_sources import add_movies, find_movies
 from napari_flyqma.study.inputs.sources import Found, Source, image_source
 from napari_flyqma.study.recipe import ImageSettings, Recipe
@@ -27,6 +34,8 @@ from napari_flyqma.study.study import Study
 from napari_flyqma.study.viewing.opened import OpenImage
 
 _LONGEST_NAME = 60
+# A larger table is one of cells, and not worth reading twice; no result depends on it.
+_SHEET_BYTES = 2**24
 
 
 def start_study(opened: OpenImage, recipe: Recipe) -> tuple[Study, str]:
@@ -62,29 +71,59 @@ def start_movie(
     return study.folder
 
 
-def add_opened(study: Study, images: Sequence[OpenImage]) -> list[str]:
-    """Add open images to a study, and return their discs' names."""
-    names = study.add_found(Found([source for image in images for source in _sources(image, study.folder)]))
+def add_opened(study: Study, images: Sequence[OpenImage], masks: Mapping[OpenImage, Path]) -> list[str]:
+    """Add open images with their masks, and return a message for each that cannot be.
+
+    Whole files are read as in a folder, with those that came before, since they may be planes or tiles.
+    """
+    whole = [image for image in images if image.stack and len(image.paths) == 1 and not image.axes]
+    earlier = [
+        image.files[0] for image in study.results.context.images.values() if image.files == (image.origin,)
+    ]
+    files = [*filter(is_image, earlier), *(image.paths[0] for image in whole)] if whole else []
+    found = plan.gather(plan.Inputs([*filter(Path.exists, files)]), study.folder, study.recipe.images)
+    found.sources += [s for image in images if image not in whole for s in _sources(image, study.folder)]
+    paired = {image.paths: mask for image, mask in masks.items()}
+    found.sources = [replace(source, mask=paired.get(source.paths)) for source in found.sources]
+    study.add_found(found)
     for image in images:
         image.study = study.folder
-    return names
+    return found.failures
 
 
-def open_collection(path: Path) -> Study:
-    """Open a study or, for a folder of images or another tool's saved work, the one that goes beside it."""
-    folder = path if folders.is_study(path) else folders.folder_for(path)
-    if folders.is_study(folder) and (study := Study.open(folder)).results.discs:
+def open_collection(
+    path: Path, progress: Progress = silent, show: Callable[[Sequence[Image]], object] = len
+) -> Study:
+    """Open a study or the one that goes beside a folder, a sample sheet or another tool's saved work.
+
+    That follows what the folder or sheet now holds, which `show` is given as soon as it is known.
+    """
+    folder, is_sheet = path if folders.is_study(path) else folders.folder_for(path), is_sample_sheet(path)
+    study = Study.open(folder) if folders.is_study(folder) else None
+    follows = study and (is_sheet or is_plain_folder(path)) and not study.results.context.has_movies
+    if study and (folder == path or (study.results.discs and not follows)):
         return study
-    if folder == path:
-        return study
-    if not (path.is_dir() or is_saved_work(path)):
+    if not (path.is_dir() or is_sheet or is_saved_work(path)):
         raise InputError(
             f"{path} holds no study and no saved work. Regions are imported in the Region panel."
         )
-    study = Study.create(folder)
-    if (failures := add_inputs(study, plan.Inputs([path]))) and not study.results.discs:
-        raise InputError(failures[0])
+    inputs = plan.Inputs(samples=path) if is_sheet else plan.Inputs([path])
+    found = plan.gather(inputs, folder, study.recipe.images if study else ImageSettings(), progress, show)
+    if not found.sources:
+        raise InputError(first_failure(found.failures))
+    found.notes += [Note("failed", failure) for failure in found.failures]
+    study = study or Study.create(folder)
+    with suppress(StudyError) if study.results.discs else nullcontext():  # another program is editing it
+        study.add_found(found, resume=True)
     return study
+
+
+def is_sample_sheet(path: Path) -> bool:
+    """Tell a sheet from a table of cells, which names each image many times if at all."""
+    with suppress(InputError):
+        is_small = path.suffix.lower() in TABLE_SUFFIXES and existing(path).stat().st_size < _SHEET_BYTES
+        return is_small and read_samples(path).images[0].files[0].exists()
+    return False
 
 
 def add_files(study: Study, paths: Sequence[Path], positions: Mapping[Path, tuple[str, str]]) -> list[str]:
@@ -108,7 +147,7 @@ def find_disc(results: Results, opened: OpenImage) -> str | None:
     """Return the name of the disc that an open image is in a study, if it is there."""
     for name, disc in results.discs.items():
         places = [results.context.files.place(file) for file in disc.record.files]
-        if places and set(places) == set(opened.paths) and disc.record.series == opened.series:
+        if opened.paths and set(opened.paths) <= set(places) and disc.record.series == opened.series:
             return name
     return None
 
@@ -120,7 +159,15 @@ def open_disc(disc: ImageDisc) -> OpenImage:
     stored = choose_series(paths[0], record.series, record.axes).axes
     folder = disc.context.store.path.parent
     return OpenImage(
-        disc.name, record.channels, disc.stack, paths, record.series, record.axes, stored, study=folder
+        disc.name,
+        record.channels,
+        disc.stack,
+        paths,
+        record.series,
+        record.axes,
+        stored,
+        study=folder,
+        planes=record.planes,
     )
 
 
@@ -132,7 +179,7 @@ def _sources(opened: OpenImage, folder: Path, *, whole_file: bool = False) -> li
             raise InputError(found.failures[0])
         return found.sources
     if opened.paths:
-        return [image_source(opened.paths, opened.stack, opened.series, opened.axes)]
+        return [image_source(opened.paths, opened.stack, opened.series, opened.axes, opened.planes)]
     copy = folder / "images" / f"{_file_name(opened.stack)}.ome.tif"
     if not copy.exists():
         write_image(copy, opened.stack)

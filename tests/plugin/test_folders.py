@@ -1,0 +1,77 @@
+"""An experiment is opened from its folder, or from files that are dropped together."""
+
+import numpy as np
+from qtpy.QtCore import QItemSelectionModel
+
+import napari_flyqma as fq
+from tests.experiment.lab import mask, noise, picture, save
+from tests.plugin.user import texts
+
+
+def table(user):
+    return [(i.name, i.disc, i.condition) for i in user.state.snapshot.context.images.values()]
+
+
+def test_a_dropped_folder_is_shown_and_filled_from_its_names(user, tmp_path):
+    names = [f"{line}_fly{fly}_pos{field}" for line in ("ctl", "kd") for fly in "12" for field in "12"]
+    for name in names:
+        for dye in ("DAPI", "GFP"):
+            save(tmp_path / "lab" / dye / f"{name}.tif", noise((name, dye)))
+    user.drop(tmp_path / "lab")
+    panel = user.dock.panel("Discs")
+    assert "8 images, 8 animals, 1 condition" in texts(user)
+    assert "fields of 4 animals" in texts(user)
+    user.choose(panel.fill[1], "2:  fly1")
+    user.choose(panel.fill[2], "2:  ctl")
+    assert "8 images, 4 animals, 2 conditions" in texts(user)
+    assert "fields of" not in texts(user)
+
+    flags = QItemSelectionModel.SelectionFlag
+    panel.list.selectRow(4)
+    panel.list.selectionModel().select(panel.list.model().index(6, 0), flags.Select | flags.Rows)
+    panel.list.item(4, 2).setText("RNAi")
+    user.wait()
+    assert [condition for *_, condition in table(user)] == ["ctl"] * 4 + ["RNAi"] * 4
+
+    before = table(user)
+    for dye in ("DAPI", "GFP"):
+        save(tmp_path / "lab" / dye / "new.tif", noise(dye))
+    user.drop(tmp_path / "lab")
+    assert table(user) == [*before, ("new", None, None)]
+
+
+def test_a_dropped_sheet_opens_its_experiment(user, tmp_path):
+    save(tmp_path / "a.tif", noise("a", 2))
+    (tmp_path / "sheet.csv").write_text("file,fly,group\na.tif,7,wt\n")
+    user.drop(tmp_path / "sheet.csv")
+    assert table(user) == [("a", "7", "wt")]
+
+
+def test_files_dropped_together_keep_their_own_channels_and_masks(user, tmp_path):
+    paths = []
+    for seed, (name, order) in enumerate({"one": (2, 0, 1), "two": (1, 2, 0)}.items()):
+        paths += [save(tmp_path / f"C{c + 1}-{name}.tif", picture(seed)[c]) for c in order]
+        paths.append(save(tmp_path / f"{name}_mask.tif", mask(seed) * (mask(seed) <= 70 + seed)))
+    user.drop(paths)
+    user.analyse(nuclear="C1", marker="C3", reporter="C2")
+    user.press(user.tab("Discs").add_open)
+    study = fq.Study.open(user.state.study.folder)
+    for seed, name in enumerate(("one", "two")):
+        np.testing.assert_array_equal(study.disc(name).stack.data[0, :, 0], picture(seed))
+        assert len(study.disc(name).measured) == 70 + seed
+
+
+def test_open_images_that_are_planes_join_as_one_stack_and_others_keep_their_masks(user, tmp_path):
+    others = [save(tmp_path / f"b_z{z}.tif", picture(1) + z) for z in (1, 2)]
+    others += [save(tmp_path / "c.tif", picture(2)), save(tmp_path / "c_mask.tif", mask(2))]
+    user.drop([*others, save(tmp_path / "a.tif", picture(0))])
+    user.analyse(nuclear="C1", marker="C3", reporter="C2")
+    panel = user.tab("Discs")
+    user.press(panel.add_open)
+    images = user.state.snapshot.context.images.values()
+    assert [(i.name, i.planes, bool(i.mask)) for i in images] == [
+        ("a", 1, False),
+        ("b", 2, False),
+        ("c", 1, True),
+    ]
+    assert not panel.add_open.isVisible()
