@@ -49,7 +49,8 @@ for title, names in LAYOUTS.items():
         table, _ = list_images(found.images), doubt_replicates(found.images)
         shown = time.process_time()
         print(
-            f"{title}: {len(table):,} images in {shown - read:.1f} s of CPU, {(shown - read) / (read - began):.1f} "
-            f"times tifffile's {read - began:.1f} s; at most {np.diff([read, *reports, shown]).max():.1f} s "
+            f"{title}: {len(table):,} images in {shown - read:.1f} s of CPU, "
+            f"{(shown - read) / (read - began):.1f} times tifffile's {read - began:.1f} s; "
+            f"at most {np.diff([read, *reports, shown]).max():.1f} s "
             "between reports of progress"
         )

@@ -69,5 +69,10 @@ def test_a_column_a_channel(tmp_path):
     assert "channel Wg" in found.failures[0]
 
 
+def test_a_row_a_plane(tmp_path):
+    (image,) = read(tmp_path, "image,fly,z,file\na,Fly 1,1e1,top.tif\nA,fly 1,9,bottom.tif\n").images
+    assert (image.planes, [file.stem for file in image.files]) == (2, ["bottom", "top"])
+
+
 def test_a_column_that_may_be_the_condition_is_named(tmp_path):
     assert codes(read(tmp_path, "file,cross\na.tif,x\nb.tif,x\nc.tif,y\n").notes) == {"unused-column"}

@@ -174,7 +174,7 @@ def _images(table: pd.DataFrame) -> pd.Series | None:
             labels = table[name].astype(str)
             titles = labels.str.replace(r"(?s):.*", "", regex=True)
             files = {title: image_name(title) for title in titles.unique() if is_image(title)}
-            if labels.str.contains(r":.*\d").all() or titles.isin(list(files)).all():
+            if (labels.str.contains(r":.*\d") | titles.isin(list(files))).mean() > 0.5:
                 return titles.map(lambda title, files=files: files.get(title, title))
     return None
 

@@ -143,7 +143,7 @@ def possible_fields(images: Iterable[Image]) -> list[list[str]]:
     groups: dict[Hashable, list[Image]] = {}
     for image in images:
         if not image.disc and not image.control:
-            table = None if is_image(image.files[0]) else image.files[0]
+            table = None if image.header or is_image(image.files[0]) else image.files[0]
             groups.setdefault((image.condition, table), []).append(image)
     return [
         [group[number].name or "" for number in numbers]

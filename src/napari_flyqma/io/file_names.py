@@ -92,7 +92,7 @@ def find_planes(labels: Mapping[int, str]) -> list[Group]:
 
 
 def find_channels(
-    labels: Mapping[int, str], sizes: Mapping[int, Hashable], differ: Callable[[Iterable[int]], bool]
+    labels: Mapping[int, str], sizes: Mapping[int, Hashable], differ: Callable[[Iterable[int]], bool] | None
 ) -> list[Group]:
     """Group the files whose labels differ only in a channel, in the order of the channels.
 
@@ -102,7 +102,7 @@ def find_channels(
     left, groups = dict(labels), []
 
     def unmarked(pattern: re.Pattern[str], place: int) -> list[Group]:
-        return [group for group in _by_number(left, pattern, place) if differ(group.parts)]
+        return [group for group in _by_number(left, pattern, place) if differ(group.parts)] if differ else []
 
     searches: list[Callable[[], list[Group]]] = [
         lambda: _by_number(left, _CHANNEL),
@@ -127,9 +127,9 @@ def find_tiles(labels: Mapping[int, str]) -> list[Group]:
     """Group the images that their labels call tiles, planes or successive frames of one piece of tissue."""
     groups: dict[str, Group] = {}
     for key, text in labels.items():
-        whole = _tidy(_FRAME.sub("", PLANE.sub("", _TILE.sub("", text))))
-        frame = _FRAME.search(text)
-        groups.setdefault(folded(whole), Group(whole, {})).parts[key] = frame[1] if frame else "0"
+        if (rest := _FRAME.sub("", PLANE.sub("", _TILE.sub("", text)))) != text:
+            whole, frame = _tidy(rest), _FRAME.search(text)
+            groups.setdefault(folded(whole), Group(whole, {})).parts[key] = frame[1] if frame else "0"
 
     def in_sequence(group: Group) -> bool:  # `t24` and `t48` are animals of two ages
         frames = {int(number) for number in group.parts.values()}

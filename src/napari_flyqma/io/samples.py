@@ -11,7 +11,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from napari_flyqma.io.experiment import COLUMNS, Experiment, Image, find_columns, identify, lacking_channel
+from napari_flyqma.io.experiment import (
+    COLUMNS,
+    Experiment,
+    Image,
+    find_columns,
+    identify,
+    lacking_channel,
+    one_spelling,
+)
 from napari_flyqma.io.export import write_table
 from napari_flyqma.io.files import AnyPath, existing, naming
 from napari_flyqma.io.images import is_image
@@ -134,7 +142,10 @@ def _is_given(text: object) -> bool:
 
 
 def _number(text: str | None) -> int | None:
-    return int(whole[1]) if (whole := re.fullmatch(r"\+?([0-9]{1,9})([.,]0*)?", text or "")) else None
+    with suppress(ValueError):
+        number = float((text or "").replace(",", "."))
+        return int(number) if number.is_integer() and number >= 0 else None
+    return None
 
 
 def _locate(text: str, folder: Path) -> Path:
@@ -149,8 +160,14 @@ def _locate(text: str, folder: Path) -> Path:
 def _stacked(rows: Sequence[tuple[Image, int | None]]) -> list[Image]:
     """Join the rows that have one `image` name and a `z` each."""
     stacks: dict[object, dict[int, Image]] = {}
+    spelled = one_spelling(
+        name for image, _ in rows for name in (image.name, image.disc, image.condition) if name
+    )
     for number, (image, z) in enumerate(rows):
-        whole = (image.name, image.disc, image.condition, image.channels, image.mask)
+        whole = (
+            *(name and spelled[name] for name in (image.name, image.disc, image.condition)),
+            image.channels,
+        )
         if (
             stacks.setdefault(whole if image.name and z is not None else number, {}).setdefault(z or 0, image)
             is not image

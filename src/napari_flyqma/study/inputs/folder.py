@@ -41,20 +41,20 @@ def walk(
     for path in inside:
         if path.name.startswith(".") or path.name == "__MACOSX" or _ACCESSORY.search(path.name):
             continue
-        if not path.is_dir() or is_image(path):
+        if not path.is_dir() or is_image(path):  # an OME-Zarr is a folder
             yield from filter(wanted, [path])
         elif not is_study(path):
             yield from walk(path, wanted, (*above, folder.resolve()))
 
 
-def list_files(paths: Iterable[Path]) -> dict[Path, Path]:
+def list_files(paths: Sequence[Path]) -> dict[Path, Path]:
     """Map each file, once, to the path by which it was given: its own, or that of a folder above it."""
     files: dict[Path, tuple[Path, Path]] = {}
     for path in paths:
         if not (inside := list(walk(path)) if is_plain_folder(path) else [path]):
             raise InputError(f"The folder {path} has no images.")
         for file in inside:
-            files.setdefault(file.resolve(), (file, path))
+            files.setdefault(file.resolve() if len(paths) > 1 else file, (file, path))
     return dict(files.values())
 
 
@@ -225,10 +225,11 @@ def _join_channels(pieces: _Pieces, found: Experiment, *, forced: bool) -> _Piec
     def differ(keys: Iterable[int]) -> bool:
         return len(set(names := own_names(keys)) - {"C1"}) == len(names)
 
+    named = set(own_names(range(len(pieces)))) - {"C1"}
     groups = [
         group
         for labels in _by_suffix(pieces, lambda shape: forced or shape[1] == 1)
-        for group in file_names.find_channels(labels, sizes, lambda keys: forced or differ(keys))
+        for group in file_names.find_channels(labels, sizes, bool if forced else differ if named else None)
     ]
     if forced:
         groups = _as_given(groups, pieces)

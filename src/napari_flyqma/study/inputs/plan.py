@@ -68,7 +68,9 @@ def read_experiment(inputs: Inputs, axes: str | None = None, progress: Progress 
     if inputs.control:
         origins = {file: at for file, at in origins.items() if file.resolve() != inputs.control.resolve()}
     masks = _masks(origins, inputs)
-    origins = {file: at for file, at in origins.items() if file.resolve() not in masks} or origins
+    origins = {
+        file: at for file, at in origins.items() if not masks or file.resolve() not in masks
+    } or origins
     if sheet := _sheet(inputs):
         found = _choose_rows(sheet, origins)
         headers, refusals = _read_headers([image.files[0] for image in found.images], axes, progress)
@@ -189,12 +191,12 @@ def _masks(origins: Mapping[Path, Path], inputs: Inputs) -> dict[Path, Path]:
     """Return the files that are given or named as masks, by their full paths."""
 
     def is_named(file: Path, expected: bool) -> bool:
-        folders = file.relative_to(origins[file]).parts[:-1] if file in origins else ()
+        folders = file.parts[len(origins[file].parts) : -1] if file in origins else ()
         return companions.is_mask_name(image_name(file), expected=expected) or any(
             map(companions.is_mask_name, folders)
         )
 
-    masks = [file for file in origins if is_image(file) and is_named(file, False)]
+    masks = [file for file in origins if is_named(file, False) and is_image(file)]
     masks = masks if len(masks) < len(origins) else []
     if len(inputs.masks) == 1 and is_plain_folder(folder := inputs.masks[0]):
         # In a folder that holds the images too, only names tell.
@@ -267,6 +269,8 @@ def _home(file: Path, series: Sequence[Series]) -> Path:
 
 def _pair(found: Experiment, inputs: Inputs, masks: Sequence[Path], *, by_name: bool) -> None:
     """Give each image the mask, regions and furrow that were given, or `by_name` any mask named after it."""
+    if not (masks or inputs.masks or inputs.regions or inputs.furrows):
+        return
     names = {
         i.files[0]: [(i.name or "").split(" (")[0], i.name or "", *map(image_name, i.files)]
         for i in found.images

@@ -145,10 +145,10 @@ def add_inputs(study: Study, inputs: plan.Inputs) -> list[str]:
 
 def find_disc(results: Results, opened: OpenImage) -> str | None:
     """Return the name of the disc that an open image is in a study, if it is there."""
-    for name, disc in results.discs.items():
-        places = [results.context.files.place(file) for file in disc.record.files]
-        if opened.paths and set(opened.paths) <= set(places) and disc.record.series == opened.series:
-            return name
+    for key, image in results.context.images.items() if opened.paths else ():
+        has_files = not results.context.records[key].table
+        if has_files and image.series == opened.series and all(path in image.files for path in opened.paths):
+            return image.name
     return None
 
 
