@@ -179,7 +179,7 @@ class Listing(QTableWidget):
         side.hide()
         side.setDefaultSectionSize(_ROW_HEIGHT)
         top: Any = self.horizontalHeader()
-        top.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        top.setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
         top.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         top.setHighlightSections(False)
         top.setFixedHeight(_ROW_HEIGHT)
@@ -194,7 +194,7 @@ class Listing(QTableWidget):
         self.setColumnCount(len(header))
         self.setHorizontalHeaderLabels(header)
         top: Any = self.horizontalHeader()
-        top.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        top.setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
         top.setFixedHeight(2 * _ROW_HEIGHT)
         self._margin = _ROW_HEIGHT  # for a scroll bar
 
@@ -206,6 +206,9 @@ class Listing(QTableWidget):
                 for column, value in enumerate(values):
                     self.setItem(line, column, self._item(column, value))
         self.blockSignals(False)
+        # Once, since a header that fits itself goes through all rows for each cell that is set.
+        for column in range(1, self.columnCount()):
+            self.resizeColumnToContents(column)
         self._rows = list(rows)
         top: Any = self.horizontalHeader()
         self.setFixedHeight(

@@ -145,10 +145,15 @@ def add_inputs(study: Study, inputs: plan.Inputs) -> list[str]:
 
 def find_disc(results: Results, opened: OpenImage) -> str | None:
     """Return the name of the disc that an open image is in a study, if it is there."""
-    for key, image in results.context.images.items() if opened.paths else ():
-        has_files = not results.context.records[key].table
-        if has_files and image.series == opened.series and all(path in image.files for path in opened.paths):
-            return image.name
+    names = {path.name for path in opened.paths}
+    for record in results.context.records.values():
+        files = [file for file in record.files if file.absolute.rpartition("/")[2] in names]
+        if (
+            files
+            and record.series == opened.series
+            and set(opened.paths) <= set(map(results.context.files.place, files))
+        ):
+            return record.name
     return None
 
 
