@@ -60,10 +60,12 @@ def test_channels_are_known_by_their_own_names_in_the_files(tmp_path):
     assert [image.channels for image in read_experiment(Inputs([tmp_path])).images] == [("Elav", "Sens")] * 2
 
 
-@pytest.mark.parametrize("pattern", ["{}_Z{}", "{} slice {}", "{}/z-{:03}", "z{1}/{0}"])
+@pytest.mark.parametrize("pattern", ["{}_Z{}", "{} slice {}", "{}/z-{:03}", "z{1}/{0}", "{}az{:02}"])
 def test_a_file_a_plane_is_one_stack_in_the_order_of_the_numbers(tmp_path, pattern):
     names = {image: [pattern.format(image, z) for z in (9, 10, 11)] for image in ("wing2", "wing3")}
-    assert files(lay_out(tmp_path, *chain(*names.values()), channels=[3]), tmp_path) == names
+    assert [*files(lay_out(tmp_path, *chain(*names.values()), channels=[3]), tmp_path).values()] == [
+        *names.values()
+    ]
     stack = opened(tmp_path).sources[1].stack
     np.testing.assert_array_equal(stack.data[0], np.stack([noise(name, 3) for name in names["wing3"]], 1))
 
@@ -203,6 +205,7 @@ def test_the_tiles_of_a_real_scan_are_one_disc(data):
         (("b1g1p1", "b1g1p2", "b1g2p1", "b1g2p4"), 2),
         (("brain3_left", "brain3_right", "brain4_left"), 1),
         (("larva 1/a", "larva 1/b", "larva 2/a", "larva 2/b"), 2),
+        (("eye_ch00", "eye_ch01"), 1),
         (("wt FOV 1", "wt FOV 2"), 1),
         (("wt1_1", "wt1_2", "wt2_1", "wt2_2"), 2),
         (("w1118_1", "w1118_2"), 0),

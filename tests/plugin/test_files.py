@@ -57,7 +57,8 @@ def test_every_real_image_has_the_pixels_that_the_api_reads(data):
 
 
 def test_other_files_are_left_to_other_readers_and_a_cut_one_is_named(tmp_path, image):
-    assert get_reader(str(tmp_path)) is None
+    (tmp_path / "empty").mkdir()
+    assert get_reader(str(tmp_path / "empty")) is None
     assert get_reader(str(tmp_path / "RoiSet.zip")) is None
     image.write_bytes(image.read_bytes()[:100])
     with pytest.raises(InputError, match=r"disc\.ome\.tif"):

@@ -128,7 +128,7 @@ def tidy_cells(table: pd.DataFrame) -> tuple[pd.DataFrame, list[Note]]:
     if images is not None and images.notna().all() and (images.groupby(animals).nunique() > 1).any():
         cells = cells.assign(image=images.astype(str))
     # An age that is the same throughout each disc is the animal's, and no cell's.
-    if "age" in cells and (cells["age"].groupby(animals).nunique() == 1).all():
+    if "age" in cells and cells["age"].groupby(animals).nunique().max() == 1:
         cells = cells.rename(columns={"age": "age_input"})
     return cells, notes
 

@@ -27,14 +27,17 @@ def _whole(words: str) -> re.Pattern[str]:
     return re.compile(rf"(?i){_START}(?:anti[-_ ]?)?(?:{words}){_END}")
 
 
-PLANE = _numbered(rf"z(?:{_GAP}(?:slice|plane|pos))?|slice|plane")
+# A small z before two digits needs no gap, as in `ctrlz01`.
+PLANE = re.compile(
+    rf"(?i)(?:{_START}(?:z(?:{_GAP}(?:slice|plane|pos))?|slice|plane){_GAP}|(?<!lac)(?-i:z)(?=\d\d))(\d+)"
+)
 _CHANNEL, _C, _W = (_numbered(words, r"\d{1,4}") for words in ("channel|chan|ch", "c", "w"))
 # As Fiji's Split Channels starts a name, or a folder a channel is called.
 _LEADING_C = re.compile(r"(?i)(?<![^/])c(\d+)(?=[-/])")
 _TILE = re.compile(rf"(?i){_START}(?:tile{_GAP}\d+|[xy]\d+{_GAP}[xy]\d+)")
 _FRAME = _numbered(r"(?<=.)(?<!/)t|tp|time|timepoint|frame")
 _FIELD = _numbered(
-    "field|fld|fov|view|position|pos|site|stage|region|roi|area|part|tile|slice|plane|xy|[fmpstz]"
+    "field|fld|fov|view|position|pos|site|stage|region|roi|area|part|tile|slice|plane|xy|ch|[fmpstz]"
 )
 _ANIMAL = _numbered("disc|disk|animal|fly|larva|pupa|embryo|gut|midgut|brain|wing|eye|ovary|testis|sample")
 # The stain, and then from blue to far red, which is the order in which microscopes save channels.

@@ -16,7 +16,7 @@ from napari_flyqma.io.images import Series, image_name, is_image
 from napari_flyqma.io.saved_work import is_saved_work
 from napari_flyqma.model.errors import InputError, first_few
 from napari_flyqma.model.notes import Note
-from napari_flyqma.study.storage.folders import is_study
+from napari_flyqma.study.storage.folders import FURTHER, is_study
 
 _NAMED = 3
 # What Olympus, Leica and Cellpose leave beside an image, and is no image of its own.
@@ -43,7 +43,7 @@ def walk(
             continue
         if not path.is_dir() or is_image(path):  # an OME-Zarr is a folder
             yield from filter(wanted, [path])
-        elif not is_study(path):
+        elif not (is_study(path) or (path.name == FURTHER and is_study(folder))):
             yield from walk(path, wanted, (*above, folder.resolve()))
 
 
