@@ -20,7 +20,7 @@ from napari_flyqma.model.arrays import Floats
 from napari_flyqma.model.schemes import UNLABELLED
 
 # The neighbour model is three log odds, then the couplings of `PAIRS`. A priori the couplings are near -0.6,
-# give or take 0.5 together and 0.08 apart, as in the reference cultures.
+# give or take 0.5 together and 0.08 apart. These are judgements, checked on the reference cultures.
 _USUAL_FIELD = np.array([0, 0, 0, -0.6, -0.6, -0.6])
 _FIELD_PRECISION = np.eye(2 * CLASSES)
 _FIELD_PRECISION[CLASSES:, CLASSES:] = np.linalg.inv(0.5**2 + 0.08**2 * np.eye(CLASSES))
@@ -61,8 +61,8 @@ class Fit:
     Attributes
     ----------
     means, spreads, counts : (K,) floats
-    shading : (B,) floats
-        The weights of the shading's basis.
+    shading, expected : (B,) floats
+        The weights of the shading's basis, and those that its prior centres on.
     field : (6,) floats
         The neighbour model.
     belief : (N, 3) floats
@@ -75,6 +75,7 @@ class Fit:
 
     def __init__(self, data: Observations, kind: DosageModel, means: ArrayLike, shading: Floats) -> None:
         self.data, self.dosage, self.shading = data, kind, shading
+        self.expected = data.basis.expected
         self.means = np.array(means, float)
         self.size = len(self.means)
         self.spreads = np.full(self.size, max(data.noise, dosage.LEAST_SPREAD))
@@ -96,6 +97,7 @@ class Fit:
         fit = type(self)(data, self.dosage, self.means, self.shading)
         fit.spreads, fit.field, fit.tails = self.spreads, self.field, self.tails
         fit.spill, fit.pull, fit.prior = self.spill, self.pull, self.prior
+        fit.expected = self.expected
         if data is self.data:
             fit.local = self.local
         return fit
@@ -211,7 +213,7 @@ class Fit:
 
         shared = min(self.pull + self.spill * (self.dosage == "floor"), MOST_PULL)
         overstated = _OVERSTATEMENT / (1 - shared * (basis.groups < STAIN)) ** _STIFFENING
-        information, unexpected = np.diag(matrix)[size:] + 1e-9, self.shading - basis.expected
+        information, unexpected = np.diag(matrix)[size:] + 1e-9, self.shading - self.expected
         sizes = basis.prior_sizes(unexpected + target[size:] / information, 2 * overstated / information)
         precision = overstated / sizes**2
         matrix += np.diag(np.concatenate([(weight + 0.5) / self.spreads**2, precision]))

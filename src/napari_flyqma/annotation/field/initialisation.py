@@ -9,7 +9,7 @@ from scipy.sparse.linalg import cg
 
 from napari_flyqma.annotation.field.em import MOST_PULL, Fit
 from napari_flyqma.annotation.field.observations import Observations
-from napari_flyqma.annotation.field.shading import STAIN
+from napari_flyqma.annotation.field.shading import STAIN, STEEP
 from napari_flyqma.annotation.results import DosageModel
 from napari_flyqma.model.arrays import Floats
 
@@ -33,6 +33,7 @@ def initial_fits(data: Observations, by_copies: bool, sizes: list[int]) -> list[
         fits += _with_levels(data, by_copies, sizes, guessed)
     if 1 in sizes:
         fits.insert(0, Fit(data, "free", [float(np.nanmedian(data.values))], data.basis.expected + guessed))
+        fits[0].expected = _with_slope(data, guessed)
     return fits
 
 
@@ -75,9 +76,17 @@ def _with_levels(
             if not any(kind == tried and np.abs(other - means).max() < alike for tried, other in seen):
                 seen.append((kind, means))
                 fit = Fit(data, kind, means, data.basis.expected + shading)
+                fit.expected = _with_slope(data, shading)
                 if local is not None:
                     fit.local, fit.pull = local, MOST_PULL
                 yield fit
+
+
+def _with_slope(data: Observations, shading: Floats) -> Floats:
+    """Return the shading to expect. A steep slope is taken as given, since EM would leave it to the patches."""
+    slope = shading * (data.basis.groups <= 1)
+    expected: Floats = data.basis.expected + slope * (np.linalg.norm(slope) > STEEP)
+    return expected
 
 
 def initial_shading(data: Observations) -> Floats:

@@ -140,6 +140,7 @@ def from_model(model: FieldModel, own: Fit, usual: int) -> Fit:
     coupling = np.pad(model.coupling, (0, CLASSES - fit.size))
     fit.field = np.concatenate([np.pad(model.bias, (0, CLASSES - fit.size)), coupling[PAIRS]])
     fit.tails, fit.spill, fit.pull, fit.local = model.tails, model.spill, model.pull, own.local
+    fit.expected = own.expected
     fit.prior = Prior(np.diff(means), fit.spreads, fit.field)
     return fit
 

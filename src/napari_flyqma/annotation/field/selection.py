@@ -15,7 +15,7 @@ from napari_flyqma.model.arrays import Floats
 from napari_flyqma.model.schemes import UNLABELLED
 
 # After one step of EM for all, each round gives: so many steps, to so many fits, of those within so much log
-# likelihood a cell of the leader. The reference cultures gain nothing from more.
+# likelihood a cell of the leader. This trades time against the chance of dropping the best.
 _ROUNDS = ((2, 20, 0.25), (6, 4, 0.15), (10, 2, 0.05), (25, 1, 0.0))
 # Patches of brightness with this standard deviation, an eighth of a copy, are worth starts of their own.
 _PATCHY = math.log(2) / 8
@@ -27,8 +27,11 @@ _BACKGROUND_PENALTY = 0.5
 _MISFIT = 0.002
 # Patches can mimic the clones of a noisy marker: on the reference cultures, to within this a cell.
 _PULL_PENALTY = 0.015
+# A steep slope in the marker alone can also explain a large twin spot away. It must gain this a cell, which
+# was chosen on the labelled layer with and without added gradients.
+_SLOPE_PENALTY = 0.025
 # Classes fewer spreads apart than this barely show how many they are. Recombination makes twins, so three
-# are then likelier than two by this many log(cells). Both were chosen on the reference cultures.
+# are then likelier than two by this many log(cells). Both are judgements, checked on the reference cultures.
 _OVERLAPPING = 1.3
 _LONE_TWIN = 3.5
 # Separations of two classes, in spreads. Halving one normal class gives the first; past the second, about 1%
@@ -41,7 +44,7 @@ _SIGNIFICANT = 2.4
 # and 0.4 to 0.7 where a simulated glow or gradient is cut in two.
 _ABRUPT = 0.8
 # The least correlation of class between neighbours: about 0.1 for the dim nuclei in a real disc's DAPI, and
-# 0.4 for the smallest clones of the reference cultures.
+# more than this for the smallest clones of the reference cultures.
 _TOGETHER = 0.25
 # Nothing but a marker's switching on makes cells this much brighter. Autofluorescence in the guts reaches 6.
 _SWITCH = math.log(10)
@@ -104,7 +107,10 @@ def _penalty(fit: Fit, cells: int, by_copies: bool) -> float:
     # Nor does it leave most of the tissue of one twin's genotype.
     if fit.size == 3 and fit.counts[[0, 2]].max() > HOST * cells:
         units += _LONE_TWIN
-    return units * math.log(cells + 1) + cells * (_MISFIT * (fit.size > 1) + _PULL_PENALTY * fit.pull)
+    steep = bool((fit.expected != fit.data.basis.expected).any())
+    return units * math.log(cells + 1) + cells * (
+        _MISFIT * (fit.size > 1) + _PULL_PENALTY * fit.pull + _SLOPE_PENALTY * steep
+    )
 
 
 def _has_steps(fit: Fit, by_copies: bool) -> bool:
@@ -162,7 +168,8 @@ def _stands_apart(fit: Fit, values: Floats, lower: int, by_copies: bool) -> bool
         side[fit.belief[:, 0] > 0.5] = np.nan
     correlation, score = fit.data.autocorrelation(side)
     if fit.dosage == "floor" and fit.means[1] - fit.means[0] > LARGE_STEP:
-        return score > _SIGNIFICANT
+        # A dark clone has a twin, which may be a single cell.
+        return score > _SIGNIFICANT or (lower == 1 and separation > _BLURRED and fit.tails >= 15)
     # With no dark clone to vouch for them, they must do so plainly, since grazed nuclei gather a little too.
     # Noise hides all but the share of the variance that lies between the classes.
     between = fit.counts[lower : lower + 2].prod() / fit.counts[lower : lower + 2].sum() ** 2 * separation**2

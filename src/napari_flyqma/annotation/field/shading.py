@@ -18,8 +18,8 @@ _DEPTH_DEGREE = 3
 _CELLS_A_TERM = 15
 # The sizes of a term, in log units, among which the data choose: none, then 1% to 32% by doublings.
 _SIZES = np.array([1e-4, 0.01, 0.02, 0.04, 0.08, 0.16, 0.32])
-# The stain's own slope across the real discs has up to this standard deviation; a steeper one is the light's.
-_STAIN_SLOPE = 0.15
+#: A slope of this standard deviation is about twofold across a disc. Real discs' DAPI has less of its own.
+STEEP = 0.15
 #: The first group of terms that come from the stain.
 STAIN = _DEGREE + 2
 
@@ -69,7 +69,7 @@ class ShadingBasis:
         logs = np.log((tissue.stain / usual).clip(0.05, 20))
         logs = np.nan_to_num(logs - np.nanmedian(logs))
         slope = (logs @ self.terms) / len(logs) * (self.groups == 0)
-        slope *= max(1 - _STAIN_SLOPE**2 / (slope @ slope + 1e-12), 0)
+        slope *= max(1 - STEEP**2 / (slope @ slope + 1e-12), 0)
         logs -= self.terms @ slope
         # Grazing dims a nucleus, dense DNA brightens it, and a shadow dims its neighbours too. The marker
         # follows each to another degree.
