@@ -1,11 +1,12 @@
 """Error, calibration and speed of annotation beside Fly-QMA 0.4, and the pictures of its method page.
 
-python -m benchmarks.annotation [accuracy] [robustness] [speed] [scale] [grid]
+python -m benchmarks.annotation [accuracy] [robustness] [tissue] [speed] [scale] [grid]
 """
 
 import resource
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,9 @@ from benchmarks.common import cpu_seconds, data, run_peer
 from napari_flyqma.annotation import AnnotationSettings, annotate
 from napari_flyqma.evaluation.annotation import score_labels
 from napari_flyqma.evaluation.settings import BenchmarkSettings
+from napari_flyqma.measurement import measure
 from napari_flyqma.plots.benchmark import draw_context_gain, draw_growth, draw_scores
+from napari_flyqma.segmentation import segment
 from napari_flyqma.simulation.growth import grow_culture
 from napari_flyqma.simulation.settings import CultureSettings
 from napari_flyqma.study.benchmark import run_benchmark
@@ -117,9 +120,15 @@ def robustness():
     for name, cells in cultures().items():
         dosage, one = cells["dosage"], np.ones(len(cells), int)
         slope = 2 ** ((cells["x"] - cells["x"].min()) / np.ptp(cells["x"]))
+        waves = rng.normal(0, 15 / np.ptp(cells["x"]), (2, 50))
+        patches = np.exp(
+            0.05 * np.cos(cells[["y", "x"]].to_numpy() @ waves + rng.uniform(0, 7, 50)).sum(axis=1)
+        )
         cases = {
             "no clones": (one, 1),
             "no clones, twofold gradient": (one, slope),
+            "no clones, patches": (one, patches),
+            "three genotypes, patches": (dosage, (dosage + 0.05) * patches),
             "0 and 1 copies": (np.minimum(dosage, 1), 2.0 ** np.minimum(dosage, 1)),
             "1 and 2 copies": (np.maximum(dosage, 1), np.maximum(dosage, 1)),
             "−/− exactly zero": (dosage, dosage),
@@ -133,6 +142,41 @@ def robustness():
             for case, (truth, level) in cases.items()
         }
     show("Share right at σ 0.2", pd.DataFrame(rows))
+
+
+def tissue():
+    """Real images through the default segmentation and measurement."""
+
+    def measured(path, marker):
+        image = tifffile.imread(path).squeeze()
+        channels = {"DAPI": image[None, 0], "marker": image[None, marker]}
+        return measure(segment(channels["DAPI"]), channels, stain="DAPI")
+
+    def genotypes(cells, scheme, marker="marker", nuclear="DAPI"):
+        return annotate(cells, [marker], AnnotationSettings(scheme=scheme), nuclear=nuclear).genotype
+
+    crops = [measured(path, 1) for path in sorted((data() / "tissue" / "gut-no-clones").glob("*.tif"))]
+    print("\nClone-free crops with a marked cell:", sum((genotypes(c, "binary") == 1).any() for c in crops))
+    for name in ("whole", "closer"):
+        cells = measured(data() / "tissue" / "eye-disc-whole" / f"{name}.ome.tif", 2)
+        print(name, "by RFP:", np.bincount(genotypes(cells, "dosage") + 1)[1:])
+        for noise, nuclear in product((0, 0.1, 0.2), ("DAPI", None)):
+            cells["copy"] = cells["DAPI"] * np.random.default_rng(0).lognormal(0, noise, len(cells))
+            others = (genotypes(cells, "dosage", "copy", nuclear) != 1).mean()
+            print(f"  DAPI with noise {noise} as the marker, stain {nuclear}: {others:.1%} differ")
+    folder = data() / "tissue" / "gut-experiment"
+    samples = pd.read_csv(folder / "samples.csv")
+    held_out = []
+    for row in samples.itertuples():
+        channels = {"DAPI": tifffile.imread(folder / row.DAPI), "marker": tifffile.imread(folder / row.GFP)}
+        channels = {name: plane.squeeze()[None] for name, plane in channels.items()}
+        held_out.append(measure(segment(channels["DAPI"]), channels, stain="DAPI"))
+    guts = [measured(path, 1) for path in sorted((data() / "marcm-gut").glob("*p1.ome.tif"))]
+    for name, fields in (("marcm-gut", guts), ("gut-experiment", held_out)):
+        agrees = [genotypes(cells, "binary") == (cells["marker"] > 1000) for cells in fields]
+        print(
+            f"{name}: {np.concatenate(agrees).mean():.3f}; by field", np.round([a.mean() for a in agrees], 2)
+        )
 
 
 def speed():
@@ -186,6 +230,6 @@ def grid():
 
 
 if __name__ == "__main__":
-    for part in (accuracy, robustness, speed, scale, grid):
+    for part in (accuracy, robustness, tissue, speed, scale, grid):
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             part()

@@ -26,13 +26,20 @@ def scatter(cells, ambiguity=0.2, seed=0):
     return np.random.default_rng(seed).lognormal(0, ambiguity, len(cells))
 
 
+def patches(cells, spread, reach=0.1, seed=0):
+    """A smooth random gain whose logarithm has this spread."""
+    rng = np.random.default_rng(seed)
+    waves = np.cos(cells[["y", "x"]].to_numpy() @ rng.normal(0, 0.7 / reach, (2, 60)) + rng.uniform(0, 7, 60))
+    return np.exp(spread * waves.sum(axis=1) / waves.sum(axis=1).std())
+
+
 def marked(cells, ambiguity=0.2, seed=0):
     """The paper's marker, which doubles with each copy."""
     return cells.assign(marker=2.0 ** (cells["genotype"] - 1) * scatter(cells, ambiguity, seed))
 
 
-def call(cells, markers=("marker",), fixed=None, model=None, **settings):
-    return annotate(cells, markers, AnnotationSettings(**settings), fixed=fixed, model=model)
+def call(cells, markers=("marker",), fixed=None, model=None, nuclear=None, **settings):
+    return annotate(cells, markers, AnnotationSettings(**settings), nuclear=nuclear, fixed=fixed, model=model)
 
 
 def accuracy(cells, **arguments):

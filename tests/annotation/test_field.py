@@ -63,12 +63,11 @@ def test_debris_does_not_turn_a_disc_mutant():
 
 
 @pytest.mark.parametrize(("merged", "other"), [(2, (1, 2)), (0, (0, 1))])
-def test_two_levels_are_flagged_and_settled_in_one_step(merged, other):
+def test_the_user_can_rename_two_levels_in_one_step(merged, other):
     cells = culture(start=2.0, recombination_rate=0.1, seed=3)
     cells = marked(cells.assign(genotype=cells["genotype"].replace(merged, 1)))
     found = call(cells)
     assert (found.genotype == cells["genotype"]).mean() > 0.97
-    assert found.notes[0].code == "two-levels"
     shifted = found.genotype + other[0] - found.genotype.min()
     stated = call(cells, genotypes=other)
     assert (stated.genotype == shifted).mean() > 0.995

@@ -29,8 +29,10 @@ _PARTNERS = 300
 _BINS = 30
 # A neighbourhood with more cells than this is averaged over a random part of them.
 _AVERAGED = 48
+# This bounds the memory; no result depends on it.
 _CHUNK = 20_000
-# Zero has no logarithm, so levels are raised to this share of the bright level.
+# Zero has no logarithm, so levels are raised to this share of the bright level, which is about what the
+# darkest cells of the labelled layer read.
 _LOWEST = 0.01
 # The paper gives no attenuation factor; this is Fly-QMA 0.4's.
 ATTENUATION = 0.9

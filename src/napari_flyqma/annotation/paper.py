@@ -22,8 +22,9 @@ from napari_flyqma.model.arrays import Floats, Integers
 from napari_flyqma.model.notes import Note
 from napari_flyqma.model.schemes import UNLABELLED
 
-# Labels less sure than this fall back to the marginal classifier.
+# Labels less sure than this fall back to the marginal classifier, as in the paper.
 _LEAST_CONFIDENCE = 0.8
+# A sample of this size fixes each component's mean to a few hundredths of its spread.
 _TRAINING_CELLS = 10_000
 # Fly-QMA 0.4 tries up to this many components.
 _MOST_COMPONENTS = 10

@@ -41,9 +41,9 @@ def find_debris(signal: Signal) -> Booleans:
     level, small = np.bincount(patch, excess**2) / light, np.bincount(patch, even) < _EVEN_NUCLEI
     uneven = np.bincount(patch, moments) / light > _OFF_CENTRE
 
-    # A badly outlined cell of a clone is off centre too, and a speck may lie squarely on a nucleus. So a patch is
-    # judged with the small ones about as bright. It is debris if most of them are off centre, or if it is
-    # so itself and a third of them are. Where specks abound, no off-centre nucleus is trusted.
+    # A badly outlined cell of a clone is off centre too, and a speck may lie squarely on a nucleus. So a
+    # patch is judged with the small ones about as bright. It is debris if most of them are uneven, or if it
+    # is so itself and a third of them are. Where specks abound, no off-centre nucleus is trusted.
     specks, others = (
         len(own) - np.searchsorted(np.sort(own), level / _SQUARELY)
         for own in (level[uneven], level[small & ~uneven])
@@ -56,7 +56,7 @@ def find_debris(signal: Signal) -> Booleans:
 
 
 def _above_neighbours(values: Floats, tissue: Tissue) -> tuple[Floats, Floats]:
-    """Return how far each level exceeds its dimmer neighbours': as a difference, and in units of the noise."""
+    """Return how far each level exceeds its dimmer neighbours': as a difference, and in units of noise."""
     levels = np.where((values > 0) & np.isfinite(values), values, np.nan)
     here, there = np.vstack([tissue.edges, tissue.edges[:, ::-1]]).T
     dimmer = levels[there] <= tissue.neighbour_mean(levels)[here]

@@ -7,6 +7,7 @@ import numpy as np
 from napari_flyqma.annotation.results import DosageModel
 from napari_flyqma.model.arrays import Floats
 
+# These limits are judgements about steps that should be twofold, or fourfold for two copies.
 #: A step of this size or less is too small for a copy of the marker, unless a background hides it.
 SMALL_STEP = math.log(1.5)
 #: A step of this size or more is too large for one more copy, unless it is the first.
@@ -15,6 +16,7 @@ LARGE_STEP = math.log(3.3)
 _HUGE_STEP = math.log(5.5)
 # The second copy adds at most this many times what the first does.
 _SECOND_COPY = 1.3
+#: A marker with no noise still needs a width.
 LEAST_SPREAD = 0.005
 #: The degrees of freedom that Student's t may have; the last is as good as normal.
 TAILS = (3, 5, 9, 15, 63)

@@ -30,6 +30,7 @@ _DAMPING = 0.7
 _LONGEST_STEP = 0.5
 # A step is expected within this of the dosage model's, by a prior whose heavy tails yield to data.
 _STEP_TOLERANCE = 0.04
+# This keeps the classes in order.
 _LEAST_STEP = 0.01
 # EM takes beliefs for facts, and so credits the data with about this many times their information.
 _OVERSTATEMENT = 3.0
@@ -40,10 +41,13 @@ MOST_PULL = 0.9
 # Patchy brightness can pass for shading, so the polynomial stiffens by this power of 1 / (1 - pull). It is 2
 # for the variance of a mean under autoregression; the labelled layer needs one more.
 _STIFFENING = 3
+# Patches of brightness matter past this standard deviation, an eighth of a copy.
+_PATCHY = math.log(2) / 8
 # EM has converged when the mean belief and the shading move by less than this, and the neighbour model has
 # less than this log likelihood to gain.
 _TOLERANCE = 2e-3
 _SLIGHT_GAIN = 1.0
+# The tails are chosen on a sample of this many cells.
 _TAIL_CELLS = 1500
 
 
@@ -101,6 +105,11 @@ class Fit:
         if data is self.data:
             fit.local = self.local
         return fit
+
+    @property
+    def is_patchy(self) -> bool:
+        """Whether brightness varies in patches by enough to pass for clones."""
+        return bool(self.pull * self.local.std() > _PATCHY)
 
     def gain(self) -> Floats:
         """Return each cell's (N,) log brightness, relative to the disc's."""

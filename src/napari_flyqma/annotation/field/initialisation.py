@@ -83,7 +83,7 @@ def _with_levels(
 
 
 def _with_slope(data: Observations, shading: Floats) -> Floats:
-    """Return the shading to expect. A steep slope is taken as given, since EM would leave it to the patches."""
+    """Return the shading to expect. A steep slope is taken as given, or EM would leave it to the patches."""
     slope = shading * (data.basis.groups <= 1)
     expected: Floats = data.basis.expected + slope * (np.linalg.norm(slope) > STEEP)
     return expected

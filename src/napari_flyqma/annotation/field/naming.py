@@ -30,6 +30,7 @@ _HIDES_A_COPY = 0.3
 # Nuclei with no marker stand above their surround by less than this share of what the next class does. It is
 # halfway to the half that one copy of two gives.
 _EMPTY = 0.25
+# The rest are judgements, for want of labelled experiments of many discs.
 # How much brightness is expected to differ between discs, and a step between classes, in log units.
 _BRIGHTNESS_SPREAD = 0.4
 _STEP_SPREAD = 0.25
@@ -109,7 +110,7 @@ def _likeliest(fit: Fit, signal: Signal) -> tuple[int, ...]:
         return (0, 1)
     elif fit.counts[1] < _STRAYS * fit.counts.sum():
         return (1, 2)
-    elif skips_a_copy(fit.means) and fit.counts[0] > _STRAYS * fit.counts.sum():
+    elif skips_a_copy(fit.means) and not fit.is_patchy and fit.counts[0] > _STRAYS * fit.counts.sum():
         return (0, 2)
     # Clones arise in heterozygous tissue, which is most often the larger part.
     return (0, 1) if fit.counts[1] >= fit.counts[0] else (1, 2)

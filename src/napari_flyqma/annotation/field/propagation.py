@@ -14,10 +14,11 @@ from napari_flyqma.model.jit import jit
 CLASSES = 3
 #: The order of the pairs of unlike classes in a vector of couplings.
 PAIRS = ((0, 0, 1), (1, 2, 2))
-# A logistic curve of this slope is within 0.01 of the normal distribution function.
+# A logistic curve of this slope is within 0.01 of the normal distribution function (Haley 1952).
 _PROBIT = 1.702
 # No clipped value is taken to be less likely than this, since some are dropouts.
 _DROPOUT = 1e-6
+# This keeps products above zero; no result depends on it.
 _TINY = 1e-100
 # Adjacent cells form triangles, around which what a cell said comes back to it. Plain belief propagation
 # counts that as news and is too sure, so this share of a message is taken out of the answer a second time.

@@ -17,14 +17,14 @@ from napari_flyqma.model.schemes import UNLABELLED
 # After one step of EM for all, each round gives: so many steps, to so many fits, of those within so much log
 # likelihood a cell of the leader. This trades time against the chance of dropping the best.
 _ROUNDS = ((2, 20, 0.25), (6, 4, 0.15), (10, 2, 0.05), (25, 1, 0.0))
-# Patches of brightness with this standard deviation, an eighth of a copy, are worth starts of their own.
-_PATCHY = math.log(2) / 8
 # The penalty of one, two and three classes and of a background, in units of log(cells). As in BIC it is
 # about half a unit a parameter.
 _CLASS_PENALTY = (0.0, 2.0, 2.8)
 _BACKGROUND_PENALTY = 0.5
 # Any model is slightly wrong, so that with enough cells more classes always fit better by about this a cell.
 _MISFIT = 0.002
+# Two classes can follow strong patches, and gained up to this a cell in simulated tissue with no clones.
+_PATCH_MISFIT = 0.04
 # Patches can mimic the clones of a noisy marker: on the reference cultures, to within this a cell.
 _PULL_PENALTY = 0.015
 # A steep slope in the marker alone can also explain a large twin spot away. It must gain this a cell, which
@@ -67,7 +67,7 @@ def select_model(data: Observations, signal: Signal) -> tuple[Fit, dict[int, flo
     sizes, by_copies = list(range(fewest, most + 1)), signal.scheme == "dosage"
     ranks = _compare_fits(initial_fits(data, by_copies, sizes), signal, fewest)
     best = max(ranks, key=ranks.__getitem__)
-    if most > 1 and best.pull * best.local.std() > _PATCHY:
+    if most > 1 and best.is_patchy:
         ranks |= _compare_fits(patchy_fits(data, by_copies, sizes), signal, fewest)
     ranked = sorted(ranks, key=ranks.__getitem__)
     scores = {fit.size: float(-2 * ranks[fit].score) for fit in ranked if ranks[fit].plausible}
@@ -107,10 +107,17 @@ def _penalty(fit: Fit, cells: int, by_copies: bool) -> float:
     # Nor does it leave most of the tissue of one twin's genotype.
     if fit.size == 3 and fit.counts[[0, 2]].max() > HOST * cells:
         units += _LONE_TWIN
-    steep = bool((fit.expected != fit.data.basis.expected).any())
-    return units * math.log(cells + 1) + cells * (
-        _MISFIT * (fit.size > 1) + _PULL_PENALTY * fit.pull + _SLOPE_PENALTY * steep
-    )
+    misfit = _MISFIT * (fit.size > 1) + _PULL_PENALTY * fit.pull
+    if (fit.expected != fit.data.basis.expected).any():
+        misfit += _SLOPE_PENALTY
+    if fit.size == 2 and not _has_dark_clone(fit) and fit.is_patchy:
+        misfit += _PATCH_MISFIT
+    return units * math.log(cells + 1) + misfit * cells
+
+
+def _has_dark_clone(fit: Fit) -> bool:
+    """Tell whether the dimmest class is too dark for any patch of brightness to explain."""
+    return bool(fit.means[1] - fit.means[0] > LARGE_STEP)
 
 
 def _has_steps(fit: Fit, by_copies: bool) -> bool:
@@ -147,9 +154,7 @@ def _stands_apart(fit: Fit, values: Floats, lower: int, by_copies: bool) -> bool
         if step > max(min(_SWITCH, _PLAIN * math.hypot(spreads.mean(), fit.gain().std())), math.log(2)):
             return True
         # No dosage vouches for a lesser step, and autofluorescence makes such: in patches, or in most cells.
-        if fit.pull * fit.local.std() > _PATCHY or (
-            fit.counts[1] > HOST * fit.counts.sum() and step > SMALL_STEP * 2
-        ):
+        if fit.is_patchy or (fit.counts[1] > HOST * fit.counts.sum() and step > SMALL_STEP * 2):
             return False
     # Scattered cells at half the level may just be out of focus.
     plain = separation > _PLAIN and fit.tails >= 15 and (from_floor or (not by_copies and fit.size == 3))
@@ -167,7 +172,7 @@ def _stands_apart(fit: Fit, values: Floats, lower: int, by_copies: bool) -> bool
     if fit.dosage == "floor" and not from_floor:
         side[fit.belief[:, 0] > 0.5] = np.nan
     correlation, score = fit.data.autocorrelation(side)
-    if fit.dosage == "floor" and fit.means[1] - fit.means[0] > LARGE_STEP:
+    if _has_dark_clone(fit):
         # A dark clone has a twin, which may be a single cell.
         return score > _SIGNIFICANT or (lower == 1 and separation > _BLURRED and fit.tails >= 15)
     # With no dark clone to vouch for them, they must do so plainly, since grazed nuclei gather a little too.

@@ -1,0 +1,131 @@
+"""What looks like a clone and is none, and what hides one."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import ndimage
+
+from napari_flyqma.annotation import annotate
+from napari_flyqma.measurement import measure
+from napari_flyqma.model.errors import InputError
+from napari_flyqma.model.notes import codes
+from tests.annotation.mosaics import accuracy, call, culture, patches, scatter
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+LIGHTS = {
+    "grazed": lambda c: np.where(patches(c, 1, 0.08) * scatter(c, 0.7, 9) > 2, 0.45, 1),
+    "shadow": lambda c: np.where(np.abs(c["x"] + c["y"] / 2) < 0.2, 0.45, 1),
+    "tiles": lambda c: 2.0 ** ((c["x"] > 0) & (c["y"] > 0)),
+    "slope": lambda c: 2.5 ** c["y"],
+}
+
+
+def lit(cells, light):
+    marker = (cells["genotype"] + 0.05) * scatter(cells, 0.15) * light
+    return cells.assign(marker=marker, stain=scatter(cells, 0.12, 1) * light)
+
+
+@pytest.mark.parametrize("light", LIGHTS)
+def test_what_dims_the_stain_too_makes_no_clone_and_hides_none(light):
+    cells = culture()
+    found = call(lit(cells.assign(genotype=1), LIGHTS[light](cells)), nuclear="stain")
+    assert (found.genotype == 1).all()
+    assert codes(found.notes) == {"no-clones"}
+    cells = lit(cells, LIGHTS[light](cells))
+    found = call(cells, nuclear="stain")
+    assert (found.genotype == cells["genotype"]).mean() > 0.98
+    assert found.confidence.mean() == pytest.approx((found.genotype == cells["genotype"]).mean(), abs=0.015)
+
+
+def test_a_stain_that_says_nothing_does_no_harm():
+    cells = lit(culture(), 1)
+    dense = np.where(cells["genotype"] == 0, 2, 1)
+    for stain in (
+        scatter(cells, 0.5, 3),
+        cells["stain"] * dense,
+        0,
+        np.nan,
+        cells["stain"].mask(cells["x"] > 0),
+    ):
+        assert accuracy(cells.assign(stain=stain), nuclear="stain") > 0.99
+    with pytest.raises(InputError, match="no column 'DAPI'"):
+        call(cells, nuclear="DAPI")
+
+
+@settings(max_examples=12, derandomize=True, deadline=None)
+@given(st.floats(0.1, 0.5), st.floats(0.08, 0.3), st.sampled_from(["dosage", "binary"]), st.integers(0, 99))
+def test_smooth_patches_are_no_clones(spread, reach, scheme, seed):
+    cells = culture(800)
+    cells["marker"] = patches(cells, spread, reach, seed) * scatter(cells, 0.15, seed)
+    assert codes(call(cells, scheme=scheme).notes) == {"no-clones"}
+
+
+def test_clones_are_found_among_patches():
+    cells = culture(start=5.0)
+    cells = lit(cells, patches(cells, 0.25, 0.15))
+    best_thresholds = np.digitize(cells["marker"], [0.3, 1.5])
+    assert accuracy(cells) > max(0.9, (best_thresholds == cells["genotype"]).mean())
+
+
+def imaged(clone, specks):
+    """A grid of round nuclei, of which the first `clone` of a corner are marked, under Gaussian specks."""
+    rng = np.random.default_rng(0)
+    y, x = np.indices((400, 400))
+    labels = np.where(np.hypot(y % 20 - 9.5, x % 20 - 9.5) < 7, y // 20 * 20 + x // 20 + 1, 0)
+    truth = np.isin(np.arange(400), [0, 1, 20, 21, 2, 22][:clone])
+    spots = np.zeros((400, 400))
+    spots[tuple(rng.integers(70, 390, (2, specks)))] = 1.5e5
+    marker = 100 + 1200 * np.append(False, truth)[labels] + ndimage.gaussian_filter(spots, 4)
+    channels = {"stain": rng.poisson(100 + 900 * (labels > 0))[None], "marker": rng.poisson(marker)[None]}
+    return measure(labels[None], channels, stain="stain"), truth
+
+
+@pytest.mark.parametrize(("clone", "specks"), [(0, 20), (0, 3), (6, 20), (1, 0)])
+def test_specks_are_left_out_and_a_clone_is_not(clone, specks):
+    cells, truth = imaged(clone, specks)
+    found = call(cells, scheme="binary", nuclear="stain")
+    assert ((found.genotype == 1) == truth).all()
+    assert ("debris" in codes(found.notes)) == (specks > 0)
+    assert ("no-clones" in codes(found.notes)) == (clone == 0)
+    assert (found.genotype[~truth & (cells["marker"] > 300)] == -1).all()
+
+
+def test_the_users_label_overrules_debris():
+    cells, _ = imaged(6, 20)
+    row = np.argmax(call(cells, scheme="binary").genotype == -1)
+    assert call(cells, scheme="binary", fixed=np.where(cells.index == row, 1, -1)).genotype[row] == 1
+
+
+def two_levels(clone, host, share, floor=0.05):
+    cells = culture(800)
+    genotype = np.where(cells["x"].rank(pct=True) <= share, clone, host)
+    return cells.assign(genotype=genotype, marker=genotype * scatter(cells, 0.15) + floor)
+
+
+@pytest.mark.parametrize(("clone", "share", "settled"), [(0, 0.2, True), (2, 0.2, True), (0, 0.5, False)])
+def test_the_tissue_around_clones_is_heterozygous(clone, share, settled):
+    cells = two_levels(clone, 1, share)
+    found = call(cells)
+    assert ("two-levels" not in codes(found.notes)) == settled
+    assert not settled or (found.genotype == cells["genotype"]).mean() > 0.98
+
+
+def test_nuclei_no_brighter_than_their_surround_have_no_marker():
+    cells = two_levels(0, 1, 0.2, floor=1)
+    assert "two-levels" in codes(call(cells).notes)
+    found = call(cells.assign(marker_surround=1 + 0.3 * cells["genotype"]))
+    assert not found.notes
+    assert (found.genotype == cells["genotype"]).mean() > 0.98
+
+
+@pytest.mark.parametrize(("clone", "host"), [(0, 2), (1, 2), (0, 1)])
+def test_other_discs_name_two_levels(clone, host):
+    doubtful = two_levels(clone, host, 0.4)
+    assert "two-levels" in codes(call(doubtful).notes)
+    cells = pd.concat([lit(culture(800), 1).assign(disc="a"), doubtful.assign(disc="b")])
+    found = annotate(cells, ["marker"])
+    assert not found.notes
+    assert (found.genotype == cells["genotype"]).mean() > 0.98
+    assert found.models["b"].signals[0].genotypes == (clone, host)
