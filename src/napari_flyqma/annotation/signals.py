@@ -26,10 +26,11 @@ _PLOTTED_CELLS = 4000
 
 @dataclass(frozen=True, eq=False)
 class Tissue:
-    """Where one disc's cells are and, if it is known, the (N,) level of their nuclear stain."""
+    """Where one disc's cells are and, if known, the (N,) level of the stain in and around their nuclei."""
 
     cells: pd.DataFrame
     stain: Floats | None = None
+    stain_surround: Floats | None = None
 
     @cached_property
     def edges(self) -> Integers:
@@ -97,10 +98,12 @@ def split_discs(cells: pd.DataFrame, nuclear: str | None = None) -> dict[str, tu
     places = pd.DataFrame({column: numbers(cells, column) for column in ["y", "x", *depths, *optional]})
     if "at_edge" in cells:
         places["at_edge"] = cells["at_edge"].to_numpy()
-    stain = numbers(cells, nuclear) if nuclear else None
+    stains = [numbers(cells, nuclear)] if nuclear else []
+    if nuclear and (around := columns.surround(find_column(cells, nuclear))) in cells:
+        stains.append(numbers(cells, around))
     names = cells["disc"].astype(str).fillna("").to_numpy() if "disc" in cells else np.full(len(cells), "")
     return {
-        str(name): (rows, Tissue(places.iloc[rows], None if stain is None else stain[rows]))
+        str(name): (rows, Tissue(places.iloc[rows], *(stain[rows] for stain in stains)))
         for name, rows in places.groupby(names, sort=False).indices.items()
     }
 

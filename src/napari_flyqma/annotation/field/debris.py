@@ -37,6 +37,10 @@ def find_debris(signal: Signal) -> Booleans:
     patch = np.unique(connected_components(graph)[1][bright], return_inverse=True)[1]
     # Even light adds nothing to the moment, displacement × level; so moment / excess is the added light's.
     excess, moments = excess[bright], np.nan_to_num(displacement * signal.values)[bright]
+    if tissue.stain_surround is not None:
+        # A blob may cover a nucleus evenly, but glows in the stain around it too. Dense nuclei do so less.
+        glows = _above_neighbours(tissue.stain_surround, tissue)[1][bright] > 2 * _STANDS_OUT
+        moments = np.where(glows, excess, moments)
     light, even = np.bincount(patch, excess), moments <= _OFF_CENTRE * excess
     level, small = np.bincount(patch, excess**2) / light, np.bincount(patch, even) < _EVEN_NUCLEI
     uneven = np.bincount(patch, moments) / light > _OFF_CENTRE

@@ -23,7 +23,7 @@ _CLASS_PENALTY = (0.0, 2.0, 2.8)
 _BACKGROUND_PENALTY = 0.5
 # Any model is slightly wrong, so that with enough cells more classes always fit better by about this a cell.
 _MISFIT = 0.002
-# Two classes can follow strong patches, and gained up to this a cell in simulated tissue with no clones.
+# Classes can follow strong patches, and gained up to this a cell in simulated tissue with no clones.
 _PATCH_MISFIT = 0.04
 # Patches can mimic the clones of a noisy marker: on the reference cultures, to within this a cell.
 _PULL_PENALTY = 0.015
@@ -110,7 +110,9 @@ def _penalty(fit: Fit, cells: int, by_copies: bool) -> float:
     misfit = _MISFIT * (fit.size > 1) + _PULL_PENALTY * fit.pull
     if (fit.expected != fit.data.basis.expected).any():
         misfit += _SLOPE_PENALTY
-    if fit.size == 2 and not _has_dark_clone(fit) and fit.is_patchy:
+    # Three classes under two spreads apart have one peak, and could not gain that much if they were true.
+    resolved = fit.size == 2 or (fit.size == 3 and np.diff(fit.means).min() > 2 * fit.spreads.mean())
+    if resolved and fit.is_patchy and not _has_dark_clone(fit):
         misfit += _PATCH_MISFIT
     return units * math.log(cells + 1) + misfit * cells
 
