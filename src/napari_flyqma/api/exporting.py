@@ -22,7 +22,7 @@ from napari_flyqma.report.embedding import Plot
 from napari_flyqma.report.figures import fit_plots, study_plots
 from napari_flyqma.report.movies import movie_plots
 from napari_flyqma.report.scene import make_scene
-from napari_flyqma.report.sheets import prism_sheets
+from napari_flyqma.report.tables import prism_sheets
 from napari_flyqma.study.discs.image_disc import ImageDisc
 from napari_flyqma.study.results.mosaic import ImageResults, MosaicResults, Replicate
 from napari_flyqma.study.results.movies import MovieResults

@@ -54,7 +54,7 @@ def track(
     """Track dividing cells into lineages, with cycle lengths, kinship and rates by genotype."""
     with progress_bar() as progress:
         from napari_flyqma.api.runs import track_batch
-        from napari_flyqma.report.movie_wording import summarise
+        from napari_flyqma.report.findings import summarise
         from napari_flyqma.study.results.movies import MovieResults
 
         _, results, failures = track_batch(

@@ -1,6 +1,6 @@
 """Genotype schemes: the classes that a mosaic can have, with their names and colours."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -62,3 +62,14 @@ def make_scheme(
         ]
     given = dict(enumerate(names))
     return Scheme(name, tuple(given.get(genotype) or default for genotype, default in enumerate(defaults)))
+
+
+def background_genotype(scheme: Scheme) -> int:
+    """Return the genotype of the tissue in which clones arise."""
+    return 1 if scheme.name in ("dosage", "twin-spot") else 0
+
+
+def usual_clone(scheme: Scheme, present: Iterable[int]) -> int:
+    """Return the usual genotype of a clone: 0 where copies are counted, else the first marked one."""
+    background = background_genotype(scheme)
+    return int(min(set(present) - {background}, default=1 - background))

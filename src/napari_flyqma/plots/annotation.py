@@ -1,4 +1,4 @@
-"""What an annotation model made of the marker, and how right it was."""
+"""What an annotation model made of the marker, how right it was, and the cells by genotype."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -7,7 +7,7 @@ from matplotlib.patches import Ellipse
 from matplotlib.ticker import MaxNLocator
 
 from napari_flyqma.annotation import Diagnostics, FieldModel, MixtureModel
-from napari_flyqma.model.arrays import Floats
+from napari_flyqma.model.arrays import Floats, Integers
 from napari_flyqma.model.schemes import Scheme
 from napari_flyqma.plots.groups import SMALL, genotype_legend, ink, say, short_name
 
@@ -143,3 +143,16 @@ def _mark_levels(ax: Axes, model: FieldModel | MixtureModel, axes: str) -> None:
         places = np.arcsinh(levels / model.unit) if isinstance(model, FieldModel) else np.log(levels)
         axis.set_ticks(places, [f"{level:g}" for level in levels])
         ax.set(**{f"{axis.axis_name}lim": (low, high)})
+
+
+def draw_cells(ax: Axes, points: Floats, genotypes: Integers, names: tuple[str, str], scheme: Scheme) -> None:
+    """Draw (N, 2) points, across and up, each in the colour of its genotype."""
+    ax.set(xlabel=short_name(names[0]), ylabel=short_name(names[1]))
+    if not np.isfinite(points).all(axis=1).any():
+        say(ax, "No cell has both values.")
+        return
+    size = float(np.clip(120 / np.sqrt(len(points)), 1.5, 6))
+    for genotype in np.unique(genotypes).tolist():
+        ax.plot(
+            *points[genotypes == genotype].T, ".", ms=size, mew=0, alpha=0.8, color=scheme.color(genotype)
+        )

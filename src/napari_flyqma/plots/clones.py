@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FormatStrFormatter, NullFormatter
 
 from napari_flyqma.comparison.conditions import compare_conditions, measure_discs, order_conditions
-from napari_flyqma.model.schemes import Scheme
+from napari_flyqma.model.schemes import Scheme, usual_clone
 from napari_flyqma.plots import groups
 from napari_flyqma.plots.groups import SMALL, ink, say
 
@@ -77,7 +77,7 @@ def draw_conditions(
     The genotype is by default the one that is usually the clone.
     """
     if genotype is None:
-        genotype = groups.usual_clone(scheme, clones["genotype"])
+        genotype = usual_clone(scheme, clones["genotype"])
     ax.set_ylabel(f"{measure.capitalize()}, {groups.short_name(scheme.label(genotype))}")
     wanted = {"measure": measure, "reporter": "", "genotype": genotype}
     values = next((found for names, found in measure_discs(None, clones, coverage) if names == wanted), None)

@@ -12,7 +12,7 @@ from napari_flyqma.comparison.borders import ZONES
 from napari_flyqma.comparison.conditions import order_conditions
 from napari_flyqma.comparison.experiment import Comparison
 from napari_flyqma.model.arrays import Floats
-from napari_flyqma.model.schemes import Scheme
+from napari_flyqma.model.schemes import Scheme, usual_clone
 from napari_flyqma.plots import groups
 from napari_flyqma.plots.groups import SMALL, ink, plain, say
 
@@ -98,7 +98,7 @@ def draw_border_profile(
     profile = _select(comparison.border_profile, reporter, condition)
     _label_levels(ax, comparison, reporter)
     if clone_genotype is None:
-        clone_genotype = groups.usual_clone(scheme, profile["clone_genotype"])
+        clone_genotype = usual_clone(scheme, profile["clone_genotype"])
     profile = profile[profile["clone_genotype"] == clone_genotype]
     name = groups.short_name(scheme.label(clone_genotype))
     ax.set_xlabel(_with_condition(f"Rows of cells from the border of {name}", condition))

@@ -114,17 +114,6 @@ def describe_p(p: float) -> str:
     return "p < 0.0001" if p < 1e-4 else f"p = {p:.2g}"
 
 
-def background_genotype(scheme: Scheme) -> int:
-    """Return the genotype of the tissue in which clones arise."""
-    return 1 if scheme.name in ("dosage", "twin-spot") else 0
-
-
-def usual_clone(scheme: Scheme, present: Iterable[int]) -> int:
-    """Return the usual genotype of a clone: 0 where copies are counted, else the first marked one."""
-    background = background_genotype(scheme)
-    return int(min(set(present) - {background}, default=1 - background))
-
-
 def plain(text: object) -> str:
     """Escape text so that matplotlib draws it as typed, and not as a formula."""
     return str(text).replace("$", r"\$")

@@ -18,8 +18,8 @@ from matplotlib.lines import Line2D
 
 from napari_flyqma.model.arrays import Array, Floats, Integers
 from napari_flyqma.model.regions import Plane, Selection
-from napari_flyqma.model.schemes import UNLABELLED, Scheme
-from napari_flyqma.plots.groups import SMALL, background_genotype, genotype_legend, ink, say, short_name
+from napari_flyqma.model.schemes import UNLABELLED, Scheme, background_genotype
+from napari_flyqma.plots.groups import SMALL, genotype_legend, ink, say, short_name
 
 #: The percentiles of a plane that are shown as black and as full brightness.
 CONTRAST = (0.5, 99.8)

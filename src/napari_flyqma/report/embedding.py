@@ -1,14 +1,20 @@
-"""Plots that are described but not drawn yet, and plots and pictures as data within a page."""
+"""Making a page: plots described but not drawn yet, plots and pictures as data, and the template filled."""
 
 import base64
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
 
 import cv2
+import jinja2
 import numpy as np
 from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 
+from napari_flyqma import __version__
+from napari_flyqma.io.files import replacing
 from napari_flyqma.model.arrays import Array
 from napari_flyqma.plots.export import COLUMN, Draw, Size, make_figure, rgb_pixels, svg_bytes
 
@@ -77,3 +83,25 @@ def _rasterize_clouds(figure: Figure) -> None:
         if sum(sizes.values()) > _MOST_VECTOR_POINTS:
             for artist, size in sizes.items():
                 artist.set_rasterized(size > _MOST_VECTOR_POINTS / 10)
+
+
+def write_page(path: Path, template: str, **values: Any) -> None:
+    """Write one of `templates/`, which extend `base.html`, whole or not at all. Every value is escaped."""
+    parts = _environment().get_template(template).generate(version=__version__, **values)
+    with (
+        replacing(path) as temporary,
+        temporary.open("w", encoding="utf-8", errors="replace", newline="\n") as file,
+    ):
+        file.writelines(parts)
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )

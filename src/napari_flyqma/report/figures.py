@@ -5,27 +5,15 @@ from functools import partial
 from typing import Any
 
 from napari_flyqma.annotation import Diagnostics
-from napari_flyqma.comparison.conditions import order_conditions
 from napari_flyqma.model.schemes import Scheme
 from napari_flyqma.plots import annotation, bleedthrough, clones, comparison
 from napari_flyqma.plots.export import Draw, Size
-from napari_flyqma.plots.groups import usual_clone
 from napari_flyqma.report.embedding import Plot
+from napari_flyqma.report.tables import clone_genotype, list_conditions
 from napari_flyqma.study.results.mosaic import ImageResults, MosaicResults
 
 _HEADLINE: Size = (3.8, 3.0)
 _ROW_INCHES = 0.42
-
-
-def list_conditions(results: MosaicResults) -> list[str]:
-    """Return the conditions, a control first, and "" last if some disc has none."""
-    given = results.conditions_by_disc.values()
-    return order_conditions(given, results.recipe.comparison.control_condition) + [""] * ("" in given)
-
-
-def clone_genotype(results: MosaicResults) -> int:
-    """Return the genotype whose clones the headline is about."""
-    return usual_clone(results.scheme, results.clones["genotype"])
 
 
 def condition_plots(results: MosaicResults) -> Iterator[Plot]:

@@ -8,10 +8,8 @@ from napari_flyqma.lineage import doubtful_rows, largest_lineages
 from napari_flyqma.lineage.tracks import FATES, ORIGINS
 from napari_flyqma.model.schemes import Scheme
 from napari_flyqma.plots import lineage as plots
-from napari_flyqma.report import movie_wording
-from napari_flyqma.report.embedding import Plot, embed_plot
-from napari_flyqma.report.findings import Finding
-from napari_flyqma.report.rendering import write_page
+from napari_flyqma.report.embedding import Plot, embed_plot, write_page
+from napari_flyqma.report.findings import Finding, describe_cycles, describe_rate, describe_trend
 from napari_flyqma.report.tables import Row, Table, records, tabulate
 from napari_flyqma.report.wording import count, is_clear, is_number, p_value, percent, ratio
 from napari_flyqma.study.results.movies import Movie, MovieResults
@@ -46,7 +44,7 @@ def write_report(path: Path, results: MovieResults) -> None:
         findings=list(_findings(results, scheme)),
         notes=results.notes,
         plots={part: [embed_plot(plot) for plot in own] for part, own in movie_plots(results).items()},
-        trend=movie_wording.describe_trend(results.trend),
+        trend=describe_trend(results.trend),
         rates=_rates_table(results, scheme),
         kinship=_kinship_table(results),
         fates=_movie_table(movies, _fates),
@@ -59,7 +57,7 @@ def write_report(path: Path, results: MovieResults) -> None:
 
 def _findings(results: MovieResults, scheme: Scheme) -> Iterator[Finding]:
     trend, rates = results.trend, results.rates
-    yield Finding("Median cycle length", ratio(trend.median), "", movie_wording.describe_cycles(trend))
+    yield Finding("Median cycle length", ratio(trend.median), "", describe_cycles(trend))
     cycles = records(rates[rates["measure"] == "cycle length"])
     for row in sorted(cycles, key=lambda row: -min(row["events_a"], row["events_b"]))[:_MOST_FINDINGS]:
         title = f"Cycle length, {scheme.label(row['genotype_b'])} over {scheme.label(row['genotype_a'])}"
@@ -69,7 +67,7 @@ def _findings(results: MovieResults, scheme: Scheme) -> Iterator[Finding]:
             title,
             number,
             verdict * is_number(row["p"]),
-            movie_wording.describe_rate(row, scheme),
+            describe_rate(row, scheme),
             is_clear(row),
         )
 

@@ -10,9 +10,8 @@ from napari_flyqma.model.progress import Progress, silent, within
 from napari_flyqma.plots.picture import CONTRAST
 from napari_flyqma.report import figures, findings, movies, tables
 from napari_flyqma.report.discs import MOST_PICTURED, make_cards
-from napari_flyqma.report.embedding import Embedded, Plot, embed_plot
+from napari_flyqma.report.embedding import Embedded, Plot, embed_plot, write_page
 from napari_flyqma.report.methods import write_methods
-from napari_flyqma.report.rendering import write_page
 from napari_flyqma.report.wording import count, listing, percent
 from napari_flyqma.study import exports
 from napari_flyqma.study.results.mosaic import MosaicResults
@@ -78,7 +77,7 @@ def write_report(
 
 def _heading(results: MosaicResults) -> dict[str, Any]:
     roles, replicates = results.roles, results.replicates
-    conditions = [name for name in figures.list_conditions(results) if name]
+    conditions = [name for name in tables.list_conditions(results) if name]
     subject = replicates[0].name if len(replicates) == 1 else count(len(replicates), "disc")
     if len(conditions) > 1:
         subject = f"{listing(conditions[1:])} against {conditions[0]}"

@@ -1,4 +1,4 @@
-"""The report's tables, as text."""
+"""The report's tables, as text, and a workbook's sheets for Prism."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -6,9 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from napari_flyqma.model.schemes import Scheme
+from napari_flyqma.comparison.conditions import measure_discs, order_conditions
+from napari_flyqma.io.export import as_columns
+from napari_flyqma.model.schemes import Scheme, usual_clone
 from napari_flyqma.report import wording
 from napari_flyqma.report.wording import is_number, p_value, percent, ratio
+from napari_flyqma.study.results.mosaic import MosaicResults
 
 Row = Mapping[str, Any]
 Columns = Mapping[str, Callable[[Row], object]]
@@ -30,6 +33,10 @@ _ORIGINS = {
     "typed": "typed",
     "none": "not settled",
 }
+
+_TITLES = {"coverage": "coverage", "clone size": "size", "twin ratio": "twins", "fold change": "fold"}
+_LONGEST_TITLE = 31
+_NO_CONDITION = "no condition"
 
 
 @dataclass(frozen=True)
@@ -237,3 +244,46 @@ def _cells(row: Row) -> str:
 
 def _interval(row: Row) -> str:
     return f"{ratio(row['ci_low'])} to {ratio(row['ci_high'])}" if is_number(row["ci_low"]) else "–"
+
+
+def list_conditions(results: MosaicResults) -> list[str]:
+    """Return the conditions, a control first, and "" last if some disc has none."""
+    given = results.conditions_by_disc.values()
+    return order_conditions(given, results.recipe.comparison.control_condition) + [""] * ("" in given)
+
+
+def clone_genotype(results: MosaicResults) -> int:
+    """Return the genotype whose clones the headline is about."""
+    return usual_clone(results.scheme, results.clones["genotype"])
+
+
+def prism_sheets(results: MosaicResults) -> dict[str, pd.DataFrame]:
+    """Return each reporter by genotype, paired by disc, and each measure of the clones by condition.
+
+    A column is a group and a row a disc, since the disc is the replicate.
+    """
+    label, sheets = results.scheme.label, {}
+    for reporter, rows in results.compared.levels.groupby("reporter", sort=False):
+        levels = rows.pivot(index=["disc", "condition"], columns="genotype", values="level")
+        sheets[f"Prism {reporter}"] = levels.rename(columns=label).reset_index(allow_duplicates=True)
+
+    conditions = {disc: name or _NO_CONDITION for disc, name in results.conditions_by_disc.items()}
+    # The same columns on every sheet, the control first, so that one Prism template fits them all.
+    order = [name or _NO_CONDITION for name in list_conditions(results)]
+    for names, values in measure_discs(results.compared, results.clones, results.coverage):
+        if names["measure"] in _TITLES and len(values):
+            table = pd.DataFrame({"condition": values.index.map(conditions), "value": values.to_numpy()})
+            sheets[_title(names, results)] = as_columns(table, "condition", "value").reindex(columns=order)
+    return sheets
+
+
+def _title(names: Mapping[str, Any], results: MosaicResults) -> str:
+    """Name a sheet. Where Excel would cut that short, genotypes go by number, and then the reporter too."""
+    genotypes = [names[key] for key in ("genotype_b", "genotype") if key in names]
+    named, numbered = (" over ".join(map(spell, genotypes)) for spell in (results.scheme.label, str))
+    reporter, start = names["reporter"], f"Prism {_TITLES[names['measure']]}"
+    titles = [" ".join(filter(None, [start, reporter, pair])) for pair in (named, numbered)]
+    if reporter:
+        titles.append(f"{start} #{results.roles.reporter.index(reporter) + 1} {numbered}")
+    # A sheet's name cannot hold the slash of −/−, but can a division slash.
+    return next(title for title in titles if len(title) <= _LONGEST_TITLE).replace("/", "∕")

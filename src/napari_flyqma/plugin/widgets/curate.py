@@ -151,7 +151,7 @@ class CuratePanel(Panel):
         self.across.offer(list(dict.fromkeys([*roles.marker, *names])))
         axes = self.across.currentText(), self.plots.choice.currentText()
         self._points = np.column_stack([cells[name].to_numpy(float, na_value=np.nan) for name in axes])
-        draw = drawing("scatter").draw_cells(self._points, cells["genotype"].to_numpy(), axes, scheme)
+        draw = drawing("annotation").draw_cells(self._points, cells["genotype"].to_numpy(), axes, scheme)
         self.plots.offer((results.key, axes, scheme), dict.fromkeys(names, draw))
 
     def _show_selection(self) -> None:

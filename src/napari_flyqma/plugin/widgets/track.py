@@ -14,7 +14,7 @@ from napari_flyqma.plugin.widgets.panel import Panel
 from napari_flyqma.plugin.widgets.parts import UPDATING, Choice, Text, button, paragraphs, row
 from napari_flyqma.plugin.widgets.plot import Draw, Plots, drawing
 from napari_flyqma.plugin.worker import guarded
-from napari_flyqma.report.movie_wording import summarise
+from napari_flyqma.report.findings import summarise
 from napari_flyqma.report.wording import count
 from napari_flyqma.study.viewing.results import TrackGraph
 
