@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.study.recipe import Recipe
 from napari_flyqma.study.viewing import curation, opened
-from napari_flyqma.study.viewing.opened import open_arrays
-from napari_flyqma.study.viewing.starting import start_study
+from napari_flyqma.study.viewing.opened import open_arrays, start_study
 
 
 @pytest.fixture(autouse=True)

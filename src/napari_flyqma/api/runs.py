@@ -16,8 +16,7 @@ from napari_flyqma.simulation.settings import DiscSettings
 from napari_flyqma.study import batch, exports
 from napari_flyqma.study.inputs import plan
 from napari_flyqma.study.inputs.movie_sources import add_movies, find_movies
-from napari_flyqma.study.recipe import Recipe
-from napari_flyqma.study.recipe_file import read_model, read_recipe
+from napari_flyqma.study.recipe import Recipe, read_model, read_recipe
 from napari_flyqma.study.storage import folders
 from napari_flyqma.study.study import AnyResults, Location, Study
 

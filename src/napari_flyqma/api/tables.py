@@ -17,7 +17,7 @@ from napari_flyqma.model.columns import find_column, numbers
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.progress import Progress, one_of, silent
 from napari_flyqma.model.schemes import UNLABELLED
-from napari_flyqma.study.recipe_file import read_model
+from napari_flyqma.study.recipe import read_model
 
 Model = annotation.AnnotationModel | str | PathLike[str] | None
 

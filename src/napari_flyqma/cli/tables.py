@@ -57,7 +57,7 @@ def annotate(
         from napari_flyqma.io.cell_tables import read_cells
         from napari_flyqma.io.export import write_table
         from napari_flyqma.io.files import naming, new_file
-        from napari_flyqma.study.recipe_file import read_model, write_model
+        from napari_flyqma.study.recipe import read_model, write_model
 
         cells, fitted = read_cells(table, x, y), read_model(model) if model else None
         with new_file(out, overwrite=overwrite, inputs=(table,)) as temporary:

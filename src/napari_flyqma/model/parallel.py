@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, Generic, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -85,3 +85,20 @@ def _libraries() -> ThreadpoolController:
 def collect_less_often() -> None:
     """Spare the garbage collector's passes over newly imported libraries, a tenth of a short run's time."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+
+
+class cached_property(Generic[Result]):  # noqa: N801
+    """`functools.cached_property` without its lock, on which Python 3.11 makes all threads wait."""
+
+    def __init__(self, compute: Callable[[Any], Result]) -> None:
+        self._compute = compute
+        self.__doc__ = compute.__doc__
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, owner: Any, kind: type | None = None) -> Result:
+        if owner is None:
+            return self  # type: ignore[return-value]
+        value = owner.__dict__[self._name] = self._compute(owner)
+        return value

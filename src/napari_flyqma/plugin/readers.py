@@ -22,11 +22,12 @@ from napari_flyqma.study.inputs.companions import is_mask_name
 from napari_flyqma.study.inputs.folder import walk
 from napari_flyqma.study.inputs.sources import table_sources
 from napari_flyqma.study.storage import folders
-from napari_flyqma.study.viewing.opened import OpenImage, open_together
-from napari_flyqma.study.viewing.starting import (
+from napari_flyqma.study.viewing.opened import (
+    OpenImage,
     is_sample_sheet,
     open_collection,
     open_disc,
+    open_together,
     position_candidates,
 )
 

@@ -14,17 +14,24 @@ from napari_flyqma.io.experiment import Image
 from napari_flyqma.model.arrays import Array
 from napari_flyqma.model.errors import FlyqmaError, InputError, StudyError
 from napari_flyqma.model.progress import CancelledError
-from napari_flyqma.model.roles import Roles
+from napari_flyqma.model.roles import Roles, require_marker, require_nuclear
 from napari_flyqma.model.schemes import Scheme
 from napari_flyqma.plugin.worker import Job, Worker, make_timer, report
 from napari_flyqma.segmentation import SegmentationSettings
-from napari_flyqma.study.discs.channels import require_marker, require_nuclear
 from napari_flyqma.study.discs.disc import Cell, Disc
 from napari_flyqma.study.recipe import Recipe
 from napari_flyqma.study.results.mosaic import ImageResults, MosaicResults
 from napari_flyqma.study.results.movies import Movie, MovieResults
 from napari_flyqma.study.study import AnyResults, Study
-from napari_flyqma.study.viewing.opened import OpenImage, recall, remember
+from napari_flyqma.study.viewing.opened import (
+    OpenImage,
+    find_disc,
+    open_collection,
+    recall,
+    remember,
+    start_movie,
+    start_study,
+)
 from napari_flyqma.study.viewing.results import (
     Outlines,
     TrackGraph,
@@ -33,7 +40,6 @@ from napari_flyqma.study.viewing.results import (
     outlines_key,
     snapshot,
 )
-from napari_flyqma.study.viewing.starting import find_disc, open_collection, start_movie, start_study
 
 # Milliseconds. Recomputing waits for a pause in the user's edits, so that it does not slow them.
 _COMPUTE_AFTER = 250

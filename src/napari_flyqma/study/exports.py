@@ -13,8 +13,8 @@ from napari_flyqma.io.images import is_image
 from napari_flyqma.io.samples import SHEET, write_samples
 from napari_flyqma.model.errors import StudyError
 from napari_flyqma.model.parallel import thread_map
-from napari_flyqma.study.discs.context import is_before_0_3
-from napari_flyqma.study.recipe_file import write_recipe
+from napari_flyqma.study.discs.disc import is_before_0_3
+from napari_flyqma.study.recipe import write_recipe
 from napari_flyqma.study.results.base import Results
 from napari_flyqma.study.storage import folders
 from napari_flyqma.study.storage.cache import Cache

@@ -29,12 +29,11 @@ from napari_flyqma.model import columns
 from napari_flyqma.model.arrays import Integers
 from napari_flyqma.model.graph import neighbour_graph
 from napari_flyqma.model.progress import Progress
+from napari_flyqma.model.roles import require_marker
 from napari_flyqma.quality.matching import Profile
-from napari_flyqma.study.discs.channels import require_marker
 from napari_flyqma.study.discs.pixels import Reading, SegmentedImage
 from napari_flyqma.study.results.channel_check import ChannelCheck, check_channels
-from napari_flyqma.study.results.genotypes import genotype_columns, manual_genotypes
-from napari_flyqma.study.results.tables import join_images
+from napari_flyqma.study.results.tables import genotype_columns, join_images, manual_genotypes
 from napari_flyqma.study.results.tracking import Tracked, as_corrections, track
 from napari_flyqma.study.steps import Pipeline, pixel_step, segmenting_step, step, worker_step
 

@@ -1,18 +1,22 @@
-"""Every setting of an analysis."""
+"""Every setting of an analysis; `recipe.toml`, and fitted annotation models as JSON."""
 
+import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import Field
 from pydantic.fields import FieldInfo
 
+from napari_flyqma import annotation  # its names load lazily, which keeps the command's help quick
 from napari_flyqma.annotation.settings import AnnotationSettings
 from napari_flyqma.bleedthrough.settings import BleedthroughSettings
 from napari_flyqma.comparison.settings import ComparisonSettings
+from napari_flyqma.io.files import existing, naming, read_toml, reading, replacing, write_toml
 from napari_flyqma.measurement.settings import MeasurementSettings
 from napari_flyqma.model.errors import InputError
-from napari_flyqma.model.roles import Roles
+from napari_flyqma.model.roles import Roles, find_channel
 from napari_flyqma.model.schemes import Scheme, make_scheme
 from napari_flyqma.model.settings import Settings, is_auto
 from napari_flyqma.segmentation.settings import SegmentationSettings
@@ -107,3 +111,44 @@ def _bleedthrough(value: Any) -> dict[str, Any]:
         "bleedthrough_method": "typed",
         "coefficient": numbers if hasattr(numbers, "__len__") else [numbers],
     }
+
+
+def spell_channels(recipe: Recipe, channels: Sequence[str]) -> Recipe:
+    """Spell the channels that settings name as `channels` does."""
+
+    def spelled(names: Iterable[str]) -> tuple[str, ...]:
+        return tuple(channels[find_channel(name, channels)] for name in names)
+
+    gate = recipe.comparison.gate
+    return recipe.with_options(
+        ring=spelled(recipe.measurement.ring),
+        sources=spelled(recipe.bleedthrough.sources),
+        yes_no=spelled(recipe.comparison.yes_no),
+        gate=spelled([gate])[0] if gate else None,
+    )
+
+
+def read_recipe(path: Path) -> Recipe:
+    """Read a recipe; a setting that it leaves out has its default."""
+    values = read_toml(path)
+    with naming(path):
+        return Recipe.parse(values)
+
+
+def write_recipe(path: Path, recipe: Recipe) -> None:
+    """Write every setting but those that are found from the data, since TOML has no empty value."""
+    write_toml(path, recipe.model_dump(mode="json", exclude_none=True))
+
+
+def read_model(path: Path) -> "annotation.AnnotationModel":
+    with reading(path):
+        values = json.loads(existing(path).read_bytes())
+    try:
+        return annotation.AnnotationModel.parse(values)
+    except InputError:
+        raise InputError(f"{path} is not an annotation model.") from None
+
+
+def write_model(path: Path, model: "annotation.AnnotationModel") -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(model.model_dump_json(indent=1), "utf-8")

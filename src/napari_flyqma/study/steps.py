@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar
 from napari_flyqma.model.errors import InputError, enough_memory
 from napari_flyqma.model.parallel import one_blas_thread
 from napari_flyqma.model.progress import Progress
-from napari_flyqma.study.storage.cache import Slot
+from napari_flyqma.study.storage.cache import CacheKey
 from napari_flyqma.study.storage.store import digest
 
 if TYPE_CHECKING:
-    from napari_flyqma.study.discs.context import Context
-    from napari_flyqma.study.discs.disc import Disc
+    from napari_flyqma.study.discs.disc import Context, Disc
     from napari_flyqma.study.discs.image_disc import ImageDisc
     from napari_flyqma.study.discs.pixels import Reading, SegmentedImage
 
@@ -109,7 +108,7 @@ class Step(Generic[Subject, Value]):
         return unit.keys[self]
 
     def is_done(self, unit: Subject) -> bool:
-        if self not in unit.values and (found := unit.context.cache.find(self._slot(unit))) is not None:
+        if self not in unit.values and (found := unit.context.cache.find(self._cache_key(unit))) is not None:
             unit.values[self] = found
         return self in unit.values
 
@@ -120,10 +119,10 @@ class Step(Generic[Subject, Value]):
     def keep(self, unit: Subject, result: Any) -> None:
         unit.values[self] = result
         if result is not None:
-            unit.context.cache.put(self._slot(unit), result)
+            unit.context.cache.put(self._cache_key(unit), result)
 
-    def _slot(self, unit: Subject) -> Slot[Value]:
-        return Slot(f"{unit.id}/{self.function.__name__}", self.key(unit), self.saved_as)
+    def _cache_key(self, unit: Subject) -> CacheKey[Value]:
+        return CacheKey(f"{unit.id}/{self.function.__name__}", self.key(unit), self.saved_as)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return resolve_name, (f"{self.function.__module__}:{self.function.__name__}",)

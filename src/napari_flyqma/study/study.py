@@ -18,10 +18,9 @@ from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.progress import Progress, silent
 from napari_flyqma.model.regions import Furrow, Plane, Region
 from napari_flyqma.study import exports
-from napari_flyqma.study.discs.context import Context
-from napari_flyqma.study.discs.disc import Cell, Disc
+from napari_flyqma.study.discs.disc import Cell, Context, Disc
 from napari_flyqma.study.discs.image_disc import ImageDisc
-from napari_flyqma.study.edits import disc_edits, genotype_edits, input_edits, link_edits, nucleus_edits
+from napari_flyqma.study.edits import cell_edits, disc_edits, input_edits
 from napari_flyqma.study.inputs.plan import Inputs, gather, with_imported_roles
 from napari_flyqma.study.inputs.sources import Found
 from napari_flyqma.study.recipe import Recipe
@@ -294,7 +293,7 @@ class Study:
             Of the study's scheme; None gives the cells back their automatic label.
         """
         with self.edit("Label cells"):
-            for disc, cells in genotype_edits.find_rows(self._as(MosaicResults), rows).items():
+            for disc, cells in cell_edits.find_rows(self._as(MosaicResults), rows).items():
                 self.label_cells(cells, genotype, disc=disc)
 
     def set_excluded(self, rows: Hashable | Iterable[Hashable], excluded: bool = True) -> None:
@@ -308,7 +307,7 @@ class Study:
             False puts them back.
         """
         with self.edit("Exclude cells"):
-            for disc, cells in genotype_edits.find_rows(self._as(MosaicResults), rows).items():
+            for disc, cells in cell_edits.find_rows(self._as(MosaicResults), rows).items():
                 self.exclude_cells(cells, excluded, disc=disc)
 
     def label_cells(self, cells: Sequence[Cell], genotype: int | None, *, disc: str | None = None) -> None:
@@ -322,9 +321,9 @@ class Study:
             Of the study's scheme; None gives the cells back their automatic label.
         disc : str, optional
         """
-        genotype = genotype_edits.check_genotype(genotype, self.results.scheme)
+        genotype = cell_edits.check_genotype(genotype, self.results.scheme)
         with self._editing("Label cells", disc) as (draft, target):
-            genotype_edits.mark_cells(draft, target, cells, self.revision, genotype=genotype)
+            cell_edits.mark_cells(draft, target, cells, self.revision, genotype=genotype)
 
     def exclude_cells(self, cells: Sequence[Cell], excluded: bool = True, *, disc: str | None = None) -> None:
         """Leave nuclei of one disc out of clones and comparisons.
@@ -338,7 +337,7 @@ class Study:
         disc : str, optional
         """
         with self._editing("Exclude cells", disc) as (draft, target):
-            genotype_edits.mark_cells(draft, target, cells, self.revision, excluded=bool(excluded))
+            cell_edits.mark_cells(draft, target, cells, self.revision, excluded=bool(excluded))
 
     def refit(self, use_manual: bool = True, *, disc: str | None = None) -> None:
         """Annotate a disc again.
@@ -350,7 +349,7 @@ class Study:
         disc : str, optional
         """
         with self._editing("Annotate again", disc) as (draft, target):
-            genotype_edits.give_marks(draft, target, use_manual)
+            cell_edits.give_marks(draft, target, use_manual)
             draft.put("discs", {target.id: target.record.replace(given_genotypes=None)})
 
     def use_model(self, model: AnnotationModel | None) -> None:
@@ -380,7 +379,7 @@ class Study:
         disc : str, optional
         """
         with self._editing_image("Paint nuclei", disc) as (draft, target):
-            nucleus_edits.paint(draft, target, voxels, labels)
+            cell_edits.paint_nuclei(draft, target, voxels, labels)
 
     def add_nucleus(
         self, centre: Sequence[float], diameter: float | None = None, *, disc: str | None = None
@@ -400,7 +399,7 @@ class Study:
             Its label.
         """
         with self._editing_image("Add a nucleus", disc) as (draft, target):
-            return nucleus_edits.add(draft, target, centre, diameter)
+            return cell_edits.add_nucleus(draft, target, centre, diameter)
 
     def delete_nuclei(self, labels: Sequence[int], *, t: int = 0, disc: str | None = None) -> None:
         """Remove nuclei, with all their voxels.
@@ -414,7 +413,7 @@ class Study:
         disc : str, optional
         """
         with self._editing_image("Delete nuclei", disc) as (draft, target):
-            nucleus_edits.delete(draft, target, labels, t)
+            cell_edits.delete_nuclei(draft, target, labels, t)
 
     def merge_nuclei(self, labels: Sequence[int], *, t: int = 0, disc: str | None = None) -> int:
         """Make several nuclei one.
@@ -433,7 +432,7 @@ class Study:
             Its label.
         """
         with self._editing_image("Merge nuclei", disc) as (draft, target):
-            return nucleus_edits.merge(draft, target, list(labels), t)
+            return cell_edits.merge_nuclei(draft, target, list(labels), t)
 
     def split_nucleus(
         self, label: int, cut: ArrayLike | None = None, *, t: int = 0, disc: str | None = None
@@ -455,7 +454,7 @@ class Study:
             The parts' labels.
         """
         with self._editing_image("Split a nucleus", disc) as (draft, target):
-            return nucleus_edits.split(draft, target, label, t, cut)
+            return cell_edits.split_nucleus(draft, target, label, t, cut)
 
     def use_nuclei(self, labels: ArrayLike | None, *, disc: str | None = None) -> None:
         """Take a label image for a disc's nuclei.
@@ -481,7 +480,7 @@ class Study:
         disc : str, optional
         """
         with self._editing("Cut a link", disc) as (draft, target):
-            link_edits.cut(draft, Movie(target), later, self.revision)
+            cell_edits.cut_link(draft, Movie(target), later, self.revision)
 
     def join_link(self, earlier: int, later: int, *, disc: str | None = None) -> None:
         """Say that two detections are one cell. Their other links in between are cut.
@@ -493,7 +492,7 @@ class Study:
         disc : str, optional
         """
         with self._editing("Join a link", disc) as (draft, target):
-            link_edits.join(draft, Movie(target), earlier, [later], self.revision)
+            cell_edits.join_links(draft, Movie(target), earlier, [later], self.revision)
 
     def mark_division(self, mother: int, first: int, second: int, *, disc: str | None = None) -> None:
         """Say that a detection divides into two later ones.
@@ -505,7 +504,7 @@ class Study:
         disc : str, optional
         """
         with self._editing("Mark a division", disc) as (draft, target):
-            link_edits.join(draft, Movie(target), mother, [first, second], self.revision)
+            cell_edits.join_links(draft, Movie(target), mother, [first, second], self.revision)
 
     def confirm_link(self, later: int, *, disc: str | None = None) -> None:
         """Say that a detection's parent, or its having none, is right.
@@ -517,7 +516,7 @@ class Study:
         disc : str, optional
         """
         with self._editing("Confirm a link", disc) as (draft, target):
-            link_edits.confirm(draft, Movie(target), later, self.revision)
+            cell_edits.confirm_link(draft, Movie(target), later, self.revision)
 
     def retrack(self, *, disc: str | None = None) -> None:
         """Have the tracker fit the other links around the edited ones. This makes any disc a movie.
@@ -527,7 +526,7 @@ class Study:
         disc : str, optional
         """
         with self._editing("Track", disc) as (draft, target):
-            link_edits.hand_over(draft, Movie(target))
+            cell_edits.hand_over(draft, Movie(target))
 
     # Regions
 

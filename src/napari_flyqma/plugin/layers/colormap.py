@@ -13,7 +13,7 @@ import pandas as pd
 
 from napari_flyqma.model.arrays import Array, Floats, Integers
 from napari_flyqma.model.schemes import UNLABELLED, Scheme, make_scheme
-from napari_flyqma.study.discs.disc import Cell
+from napari_flyqma.study.discs.disc import Cell, cell_keys
 from napari_flyqma.study.storage.records import Mark
 
 _COLORS = 16
@@ -77,13 +77,6 @@ class NucleusCodes:
         return pixels[
             tuple(slice(b.start - r.start, b.stop - r.start) for b, r in zip(box, read, strict=True))
         ]
-
-
-def cell_keys(cells: Collection[Cell] | Integers) -> Integers:
-    """Return one number for each (t, label)."""
-    t, label = np.array(cells if isinstance(cells, np.ndarray) else list(cells), np.int64).reshape(-1, 2).T
-    keys: Integers = t << 32 | label
-    return keys
 
 
 def encode_nuclei(

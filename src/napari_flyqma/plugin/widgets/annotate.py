@@ -15,10 +15,10 @@ from napari_flyqma.plugin.widgets.panel import Panel
 from napari_flyqma.plugin.widgets.parts import Choice, Text, button, paragraphs, row
 from napari_flyqma.plugin.widgets.plot import Plots, drawing
 from napari_flyqma.report.wording import count, listing
-from napari_flyqma.study.recipe_file import read_model, write_model
+from napari_flyqma.study.recipe import read_model, write_model
 from napari_flyqma.study.results.flags import find_doubtful
 from napari_flyqma.study.results.mosaic import ImageResults
-from napari_flyqma.study.viewing.previews import community_plane, neighbour_lines
+from napari_flyqma.study.viewing.results import community_plane, neighbour_lines
 
 _OVERLAYS = _NOTHING, _GRAPH, _COMMUNITIES = "Only the genotypes", "Neighbour graph", "Communities"
 _FIND_OUT = "Find out from the marker"

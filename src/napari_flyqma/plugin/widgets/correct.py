@@ -18,7 +18,7 @@ from napari_flyqma.study import pipeline
 from napari_flyqma.study.discs.image_disc import ImageDisc
 from napari_flyqma.study.inputs.plan import Inputs, gather
 from napari_flyqma.study.study import Study
-from napari_flyqma.study.viewing.previews import background_pixels
+from napari_flyqma.study.viewing.results import background_pixels
 
 _BACKGROUND = "Background pixels"
 _ORIGINS = {

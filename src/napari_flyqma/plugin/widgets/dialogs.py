@@ -19,7 +19,7 @@ from qtpy.QtWidgets import (
 
 from napari_flyqma.plugin.state import ViewerState
 from napari_flyqma.plugin.widgets import dialogs
-from napari_flyqma.study.viewing.starting import doubtful_tables
+from napari_flyqma.study.viewing.opened import doubtful_tables
 
 Positions = dict[Path, tuple[str, str]]
 

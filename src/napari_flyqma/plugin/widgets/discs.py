@@ -17,8 +17,8 @@ from napari_flyqma.plugin.widgets.parts import Choice, Listing, Text, button, pa
 from napari_flyqma.plugin.worker import guarded
 from napari_flyqma.report.wording import count
 from napari_flyqma.study.inputs.plan import Inputs
-from napari_flyqma.study.recipe_file import read_recipe, write_recipe
-from napari_flyqma.study.viewing.starting import add_files, add_inputs, add_opened
+from napari_flyqma.study.recipe import read_recipe, write_recipe
+from napari_flyqma.study.viewing.opened import add_files, add_inputs, add_opened
 
 _NAME, _ANIMAL, _CONDITION, _STATE, _USE = range(5)
 _FIELDS = {_NAME: "name", _ANIMAL: "part_of", _CONDITION: "condition"}

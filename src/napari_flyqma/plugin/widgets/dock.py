@@ -23,7 +23,7 @@ from napari_flyqma.plugin.widgets.parts import Text, button
 from napari_flyqma.plugin.worker import guarded
 from napari_flyqma.study.inputs.companions import is_mask_name
 from napari_flyqma.study.storage import folders
-from napari_flyqma.study.viewing.starting import is_sample_sheet
+from napari_flyqma.study.viewing.opened import is_sample_sheet
 
 _WIDTH = 400
 _STYLE = """

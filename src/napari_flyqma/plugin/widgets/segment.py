@@ -8,6 +8,7 @@ from napari.layers import Labels
 
 from napari_flyqma.io.masks import read_mask
 from napari_flyqma.model.errors import InputError
+from napari_flyqma.model.roles import require_nuclear
 from napari_flyqma.plugin.controller import Controller
 from napari_flyqma.plugin.layers.base import VIEW
 from napari_flyqma.plugin.layers.channels import frame_shape, shows_planes
@@ -18,9 +19,8 @@ from napari_flyqma.plugin.widgets.panel import Fold, Panel, Tools
 from napari_flyqma.plugin.widgets.parts import Choice, Text, button, paragraphs, row
 from napari_flyqma.plugin.worker import Job
 from napari_flyqma.segmentation import SegmentationSettings
-from napari_flyqma.study.discs.channels import require_nuclear
 from napari_flyqma.study.discs.image_disc import ImageDisc
-from napari_flyqma.study.viewing.previews import preview_nuclei
+from napari_flyqma.study.viewing.results import preview_nuclei
 
 _FOUND, _GIVEN, _FILE = "The nuclear stain", "Labels made elsewhere", "A mask file…"
 

@@ -1,33 +1,146 @@
-"""One disc of a study at one moment: its nuclei, their levels and what the user said of them."""
+"""One state of a study, and one disc in it: its nuclei, their levels and what the user said of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from napari_flyqma.annotation import AnnotationModel
 from napari_flyqma.bleedthrough import Survey
+from napari_flyqma.io.experiment import Image
+from napari_flyqma.io.images import name_channels
 from napari_flyqma.model.arrays import Booleans, Floats, Integers
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.notes import Note
+from napari_flyqma.model.parallel import cached_property
+from napari_flyqma.model.progress import Progress
 from napari_flyqma.model.regions import Selection
-from napari_flyqma.model.roles import Roles
+from napari_flyqma.model.roles import Roles, match_channels, shared_roles
 from napari_flyqma.model.schemes import Scheme
 from napari_flyqma.study import pipeline
-from napari_flyqma.study.discs.channels import match_channels, spell_channels
-from napari_flyqma.study.discs.context import Context
-from napari_flyqma.study.once import once
-from napari_flyqma.study.recipe import Recipe
+from napari_flyqma.study.recipe import Recipe, spell_channels
 from napari_flyqma.study.steps import Unit
-from napari_flyqma.study.storage.cache import Slot, table_from_bytes
+from napari_flyqma.study.storage.cache import Cache, CacheKey, table_from_bytes
+from napari_flyqma.study.storage.files import FileRecord, Files
 from napari_flyqma.study.storage.labels import StoredLabels
-from napari_flyqma.study.storage.records import Mark, parsed
+from napari_flyqma.study.storage.records import (
+    MOVIES,
+    DiscRecord,
+    Mark,
+    Order,
+    Origin,
+    RunNotes,
+    RunRecord,
+    parsed,
+)
+from napari_flyqma.study.storage.store import State, Store
 
 #: (t, label)
 Cell: TypeAlias = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Context:
+    """One state of a study, the means to compute from it, and where to report progress."""
+
+    state: State
+    store: Store
+    read_blob: Callable[[str], bytes]
+    cache: Cache
+    files: Files
+    progress: Progress
+    workers: int
+    #: Keep the interpreter's lock free for a user interface.
+    interactive: bool
+    #: When the study was opened, its tables were those of a version that gave other numbers.
+    upgraded: bool
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        text = self.state.section("recipe").get("recipe", "{}")
+        if is_before_0_3(self.state):  # true was then the default, and not the user's choice
+            text = text.replace('"exclude_borders":true', '"exclude_borders":"auto"')
+        return parsed(Recipe, text)
+
+    @property
+    def last_run(self) -> RunRecord:
+        return parsed(RunRecord, self.state.section("run").get("last", "{}"))
+
+    @cached_property
+    def records(self) -> dict[str, DiscRecord]:
+        """The discs by id, in the order of the inputs."""
+        section = self.state.section("discs")
+        ids = sorted(section, key=lambda key: tuple(map(int, key.split("-"))))
+        order = parsed(Order, self.state.section("run").get("order", "{}")).ids
+        return {key: parsed(DiscRecord, section[key]) for key in (*order, *ids) if key in section}
+
+    @cached_property
+    def origins(self) -> dict[str, Origin]:
+        return {key: parsed(Origin, text) for key, text in self.state.section("origins").items()}
+
+    @cached_property
+    def images(self) -> dict[str, Image]:
+        """The experiment as it stands, by the discs' ids. A table's file is the one that it came from."""
+
+        def place(file: FileRecord | None) -> Path | None:
+            return self.files.place(file) if file else None
+
+        images = {}
+        for key, record in self.records.items():
+            origin = self.origins.get(key) or Origin(given=record.name, name=record.name)
+            count = len(record.files) // record.planes
+            names = record.channels if count == len(record.channels) else name_channels((), count)
+            images[key] = Image(
+                tuple(map(self.files.place, record.files)) or (place(origin.path) or Path(key),),
+                record.planes,
+                tuple(names) if count > 1 else (),
+                record.series,
+                record.name,
+                record.part_of,
+                record.condition,
+                place(record.mask),
+                place(origin.regions),
+                place(origin.furrow),
+                record.control,
+                place(origin.path),
+            )
+        return images
+
+    @property
+    def input_notes(self) -> list[Note]:
+        """How the last inputs were read."""
+        return [Note(*note) for note in parsed(RunNotes, self.state.section("run").get("notes", "{}")).notes]
+
+    @cached_property
+    def roles(self) -> Roles:
+        return shared_roles(self.recipe.roles, (record.channels for record in self.records.values()))
+
+    @property
+    def workers_a_disc(self) -> int:
+        """The threads that one disc may use in a step that all discs take side by side."""
+        return max(1, self.workers // len(self.records))
+
+    @property
+    def has_movies(self) -> bool:
+        """Whether the study's discs are movies, and so its tables those of lineages."""
+        return any(key in self.records for key in self.state.section(MOVIES))
+
+    @property
+    def annotation_model(self) -> AnnotationModel | None:
+        """The fitted model that the user applies to every disc."""
+        text = self.state.section("recipe").get("model")
+        return parsed(AnnotationModel, text) if text else None
+
+
+def is_before_0_3(state: State) -> bool:
+    """Tell whether a study's recipe, which lists every setting of its version, lacks those of version 0.3."""
+    text = state.section("recipe").get("recipe")
+    return text is not None and '"check_channels":' not in text
 
 
 @dataclass(frozen=True)
@@ -153,24 +266,26 @@ class Disc(Unit, ABC):
         """By channel, the rows of `measured` that lie in a plane in which it was not acquired."""
         return {}
 
-    @once
+    @cached_property
     def selection(self) -> Selection:
         return parsed(Selection, self.context.state.section("selections").get(self.id, "{}"))
 
-    @once
+    @cached_property
     def marks(self) -> dict[str, tuple[Cell, Mark]]:
         """Each mark by its anchor, with the cell that it lies in, from the oldest to the newest."""
         section = self.context.state.section(f"marks/{self.id}")
         if not section:
             return {}
-        located: dict[str, Cell] = self.context.cache.get(Slot(f"{self.id}/anchors", self.measured_key), dict)
+        located: dict[str, Cell] = self.context.cache.get(
+            CacheKey(f"{self.id}/anchors", self.measured_key), dict
+        )
         new = [anchor for anchor in section if anchor not in located]
         located.update(zip(new, self.locate(new), strict=True))
         marks = [(anchor, parsed(Mark, text)) for anchor, text in section.items()]
         marks.sort(key=lambda item: (item[1].revision, item[0]))
         return {anchor: (located[anchor], mark) for anchor, mark in marks}
 
-    @once
+    @cached_property
     def marked(self) -> dict[Cell, Mark]:
         """The mark that holds for each cell that has one."""
         return {cell: mark for cell, mark in self.marks.values() if cell[1]}
@@ -185,7 +300,7 @@ class Disc(Unit, ABC):
         """How many marks lie in no nucleus. They hold again if one comes to lie there."""
         return sum(not label for (_, label), _ in self.marks.values())
 
-    @once
+    @cached_property
     def given_genotypes(self) -> pd.DataFrame | None:
         """The `t`, `label` and `genotype` that another tool gave, if they are still in use."""
         name = self.record.given_genotypes
@@ -194,13 +309,13 @@ class Disc(Unit, ABC):
     def rows(self, cells: Sequence[Cell] | Integers) -> Integers:
         """Return the row of `measured` for each (t, label); -1 where there is no such nucleus."""
         index = self.context.cache.get(
-            Slot[pd.Index](f"{self.id}/index", self.measured_key),
-            lambda: pd.Index(_codes(self.measured[["t", "label"]].to_numpy())),
+            CacheKey[pd.Index](f"{self.id}/index", self.measured_key),
+            lambda: pd.Index(cell_keys(self.measured[["t", "label"]].to_numpy())),
         )
-        rows: Integers = index.get_indexer(_codes(cells))
+        rows: Integers = index.get_indexer(cell_keys(cells))
         return rows
 
-    @once
+    @cached_property
     def _matched(self) -> tuple[list[str], Roles, Recipe]:
         with self.named_errors():
             return _match(self.record.channels, self.context.recipe, self.context.roles)
@@ -212,7 +327,8 @@ def _match(channels: tuple[str, ...], recipe: Recipe, shared: Roles) -> tuple[li
     return names, roles, spell_channels(recipe, names)
 
 
-def _codes(cells: Sequence[Cell] | Integers) -> Integers:
-    t, label = np.array(cells, np.int64).reshape(-1, 2).T
-    codes: Integers = t << 32 | label
-    return codes
+def cell_keys(cells: Collection[Cell] | Integers) -> Integers:
+    """Return one number for each (t, label)."""
+    t, label = np.array(cells if isinstance(cells, np.ndarray) else list(cells), np.int64).reshape(-1, 2).T
+    keys: Integers = t << 32 | label
+    return keys

@@ -12,18 +12,18 @@ from napari_flyqma.model import columns
 from napari_flyqma.model.arrays import Booleans
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.notes import Note
+from napari_flyqma.model.parallel import cached_property
 from napari_flyqma.model.progress import Progress
+from napari_flyqma.model.roles import require_nuclear
 from napari_flyqma.model.stack import Stack
 from napari_flyqma.segmentation import SegmentationSettings
 from napari_flyqma.study import pipeline
-from napari_flyqma.study.discs.channels import require_nuclear
 from napari_flyqma.study.discs.disc import Cell, Disc, Grid
 from napari_flyqma.study.discs.pixels import FoundNuclei, Pixels, Reading, SegmentedImage
-from napari_flyqma.study.once import once
 from napari_flyqma.study.results.channel_check import describe_order
 from napari_flyqma.study.steps import Pipeline
 from napari_flyqma.study.storage import folders
-from napari_flyqma.study.storage.cache import Slot
+from napari_flyqma.study.storage.cache import CacheKey
 from napari_flyqma.study.storage.labels import StoredLabels
 from napari_flyqma.study.storage.records import ChannelOrder, NucleiRecord, NucleiSource, Strip, parsed
 from napari_flyqma.study.storage.store import digest
@@ -36,13 +36,13 @@ class ImageDisc(Disc):
     def grid(self) -> Grid:
         return Grid()
 
-    @once
+    @cached_property
     def stack(self) -> Stack:
         """The image, with the study's channel names once the roles fit it."""
         record = self.record
         paths = [self.context.files.find(file) for file in record.files]
         stack = self.context.cache.get(
-            Slot[Stack](f"{self.id}/stack", digest(paths, self.file_content)),
+            CacheKey[Stack](f"{self.id}/stack", digest(paths, self.file_content)),
             lambda: read_image(paths, record.series, record.axes, planes=record.planes),
         )
         if (stack.data.shape[0], *stack.data.shape[2:]) != record.shape:
@@ -83,7 +83,7 @@ class ImageDisc(Disc):
     def is_segmented(self) -> bool:
         return self._stored() is not None
 
-    @once
+    @cached_property
     def nuclei(self) -> tuple[str, NucleiRecord]:
         """The name and record of the segmentation that the recipe calls for."""
         pipeline.labels(self)
@@ -91,7 +91,7 @@ class ImageDisc(Disc):
         assert stored
         return stored
 
-    @once
+    @cached_property
     def labels(self) -> StoredLabels:
         name, record = self.nuclei
         edits = self.context.state.section(f"strips/{self.id}/{name}")
@@ -100,9 +100,11 @@ class ImageDisc(Disc):
             strips = record.strips | {key: parsed(Strip, text) for key, text in edits.items()}
             return StoredLabels(self.record.shape, strips, self.context.read_blob)
 
-        return self.context.cache.get(Slot(f"{self.id}/labels", digest(name, sorted(edits.items()))), edited)
+        return self.context.cache.get(
+            CacheKey(f"{self.id}/labels", digest(name, sorted(edits.items()))), edited
+        )
 
-    @once
+    @cached_property
     def labels_key(self) -> str:
         return digest(self._measuring, self.labels.keys)
 
@@ -111,7 +113,7 @@ class ImageDisc(Disc):
         earlier = self.context.cache.find(self._last_measured)
         return SegmentedImage(self.pixels, self.labels, self.nuclei[1].volumetric, earlier)
 
-    @once
+    @cached_property
     def measured(self) -> pd.DataFrame:
         cells = pipeline.measured(self)
         self.context.cache.put(self._last_measured, (self.labels, cells))
@@ -123,17 +125,13 @@ class ImageDisc(Disc):
         }
         return cells.assign(**blanked) if blanked else cells
 
-    @once
+    @cached_property
     def not_acquired(self) -> dict[str, Booleans]:
         """A microscope fills a skipped plane with 0. Where other cells are 0 too, that is a true level."""
         cells, found = pipeline.measured(self), {}
         for name in self.channels:
             black = cells[name] == 0
-            if (
-                black.any()
-                and not black.all()
-                and black.groupby([cells["t"], cells["z"]]).nunique().max() == 1
-            ):
+            if black.nunique() == 2 and black.groupby([cells["t"], cells["z"]]).nunique().max() == 1:
                 found[name] = black.to_numpy()
         return found if not self.nuclei[1].volumetric else {}
 
@@ -210,12 +208,12 @@ class ImageDisc(Disc):
         mended = parsed(ChannelOrder, text) if text and self.context.recipe.images.check_channels else None
         return mended.order if mended and mended.content == self.file_content else super().channel_order
 
-    @once
+    @cached_property
     def file_content(self) -> str:
         record = self.record
         return "/".join([*(file.digest for file in record.files), str(record.series), record.axes or ""])
 
-    @once
+    @cached_property
     def _source(self) -> NucleiSource:
         settings = self.recipe.segmentation
         if self.record.mask:
@@ -233,6 +231,8 @@ class ImageDisc(Disc):
         return self.content, self.channels, self.record.pixel_size, self.nuclei[1].volumetric
 
     @property
-    def _last_measured(self) -> Slot[tuple[StoredLabels, pd.DataFrame]]:
+    def _last_measured(self) -> CacheKey[tuple[StoredLabels, pd.DataFrame]]:
         """The labels and cells before an edit, which spare measuring the nuclei that it left alone."""
-        return Slot(f"{self.id}/last", digest(self._measuring, self.nuclei[0], pipeline.measured.uses(self)))
+        return CacheKey(
+            f"{self.id}/last", digest(self._measuring, self.nuclei[0], pipeline.measured.uses(self))
+        )

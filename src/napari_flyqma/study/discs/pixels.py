@@ -17,10 +17,9 @@ from napari_flyqma.model import limits
 from napari_flyqma.model.arrays import Integers, LazyArray, load
 from napari_flyqma.model.parallel import Result, thread_results
 from napari_flyqma.model.progress import Progress, one_of, silent, within
-from napari_flyqma.model.roles import Roles
+from napari_flyqma.model.roles import Roles, require_nuclear
 from napari_flyqma.model.stack import Stack
 from napari_flyqma.quality.matching import Profile, profile_channels
-from napari_flyqma.study.discs.channels import require_nuclear
 from napari_flyqma.study.recipe import Recipe
 from napari_flyqma.study.results.tables import stack_tables
 from napari_flyqma.study.steps import Pipeline, Step

@@ -8,9 +8,9 @@ from scipy.spatial import KDTree
 
 from napari_flyqma.model import columns
 from napari_flyqma.model.graph import is_volume
+from napari_flyqma.model.parallel import cached_property
 from napari_flyqma.study.discs.disc import Cell, Disc, Grid
-from napari_flyqma.study.once import once
-from napari_flyqma.study.storage.cache import Slot, table_from_bytes
+from napari_flyqma.study.storage.cache import CacheKey, table_from_bytes
 from napari_flyqma.study.storage.labels import StoredLabels, encode_frame
 from napari_flyqma.study.storage.records import Strip
 
@@ -70,7 +70,7 @@ class TableDisc(Disc):
     def labels_key(self) -> str:
         return f"{self.record.table}/{self.channels}"
 
-    @once
+    @cached_property
     def measured(self) -> pd.DataFrame:
         names = dict(zip(self.record.channels, self.channels, strict=True))
         return self._table.rename(columns=names)
@@ -93,13 +93,13 @@ class TableDisc(Disc):
     def _table(self) -> pd.DataFrame:
         name = self.record.table or ""
         return self.context.cache.get(
-            Slot(f"{self.id}/table", name), lambda: table_from_bytes(self.context.read_blob(name))
+            CacheKey(f"{self.id}/table", name), lambda: table_from_bytes(self.context.read_blob(name))
         )
 
     @property
     def _picture(self) -> tuple[Grid, StoredLabels]:
         return self.context.cache.get(
-            Slot(f"{self.id}/picture", self.record.table or ""), lambda: _draw(self._table)
+            CacheKey(f"{self.id}/picture", self.record.table or ""), lambda: _draw(self._table)
         )
 
 

@@ -14,8 +14,7 @@ from napari_flyqma.io.images import read_image
 from napari_flyqma.io.masks import fit_mask
 from napari_flyqma.model.arrays import Array
 from napari_flyqma.model.errors import InputError
-from napari_flyqma.study.discs.context import Context
-from napari_flyqma.study.discs.disc import Disc
+from napari_flyqma.study.discs.disc import Context, Disc
 from napari_flyqma.study.discs.image_disc import ImageDisc
 from napari_flyqma.study.discs.pixels import Pixels
 from napari_flyqma.study.inputs.sources import image_fields

@@ -15,12 +15,11 @@ from napari_flyqma.io.images import is_image
 from napari_flyqma.model.arrays import Floats, Integers
 from napari_flyqma.model.errors import first_few
 from napari_flyqma.model.regions import Selection
-from napari_flyqma.study.discs.context import Context
-from napari_flyqma.study.discs.disc import Disc
+from napari_flyqma.study.discs.disc import Context, Disc
 from napari_flyqma.study.discs.image_disc import ImageDisc
 from napari_flyqma.study.discs.table_disc import TableDisc
+from napari_flyqma.study.edits.cell_edits import mark_cells
 from napari_flyqma.study.edits.disc_edits import content, reshaped, use_nuclei
-from napari_flyqma.study.edits.genotype_edits import mark_cells
 from napari_flyqma.study.inputs.sources import Found, Source
 from napari_flyqma.study.storage.cache import table_bytes, table_from_bytes
 from napari_flyqma.study.storage.history import Draft

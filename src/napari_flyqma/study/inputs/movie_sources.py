@@ -12,13 +12,12 @@ from napari_flyqma.io.experiment import Image
 from napari_flyqma.io.files import naming
 from napari_flyqma.io.images import Series, image_name, list_series, read_image
 from napari_flyqma.model.errors import InputError
-from napari_flyqma.model.roles import Roles
+from napari_flyqma.model.roles import Roles, match_channels, require_nuclear, shared_roles
 from napari_flyqma.model.stack import Stack
-from napari_flyqma.study.discs.channels import match_channels, require_nuclear, shared_roles, spell_channels
 from napari_flyqma.study.inputs import companions
 from napari_flyqma.study.inputs.folder import is_plain_folder, list_files, walk
 from napari_flyqma.study.inputs.sources import Found, Source, image_source, table_source
-from napari_flyqma.study.recipe import Recipe
+from napari_flyqma.study.recipe import Recipe, spell_channels
 from napari_flyqma.study.storage.cache import table_bytes
 from napari_flyqma.study.storage.records import MOVIES, MovieRecord
 from napari_flyqma.study.storage.store import digest

@@ -18,14 +18,7 @@ from napari_flyqma.io.samples import SHEET, read_samples
 from napari_flyqma.model.errors import InputError, first_failure
 from napari_flyqma.model.notes import Note
 from napari_flyqma.model.progress import Progress, silent, within
-from napari_flyqma.model.roles import Roles
-from napari_flyqma.study.discs.channels import (
-    match_channels,
-    require_marker,
-    require_nuclear,
-    shared_roles,
-    spell_channels,
-)
+from napari_flyqma.model.roles import Roles, match_channels, require_marker, require_nuclear, shared_roles
 from napari_flyqma.study.inputs import companions
 from napari_flyqma.study.inputs.folder import (
     arrange,
@@ -37,7 +30,7 @@ from napari_flyqma.study.inputs.folder import (
     walk,
 )
 from napari_flyqma.study.inputs.sources import Found, Source, open_image
-from napari_flyqma.study.recipe import ImageSettings, Recipe
+from napari_flyqma.study.recipe import ImageSettings, Recipe, spell_channels
 from napari_flyqma.study.storage.folders import exported_files, is_study
 from napari_flyqma.study.storage.store import digest
 

@@ -34,8 +34,7 @@ class Source:
     """A disc that is not in a study yet.
 
     `fields` are those of its `DiscRecord` that name no file or blob. `genotypes` has `t`, `label`,
-    `genotype`, `confidence` and `genotype_manual`, as another tool or an earlier run gave them. `home` is
-    that of `io.formats.stored.Stored`.
+    `genotype`, `confidence` and `genotype_manual`, as another tool or an earlier run gave them.
     """
 
     fields: dict[str, Any]

@@ -1,21 +1,20 @@
 """What the results of mosaics and of movies have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from napari_flyqma.model.errors import FlyqmaError, InputError, StudyError
 from napari_flyqma.model.notes import Note
+from napari_flyqma.model.parallel import cached_property
 from napari_flyqma.model.progress import CancelledError, Progress
 from napari_flyqma.model.roles import Roles
 from napari_flyqma.model.schemes import Scheme
-from napari_flyqma.study.discs.context import Context
-from napari_flyqma.study.discs.disc import Disc
+from napari_flyqma.study.discs.disc import Context, Disc
 from napari_flyqma.study.discs.image_disc import ImageDisc
 from napari_flyqma.study.discs.table_disc import TableDisc
-from napari_flyqma.study.once import once
 from napari_flyqma.study.recipe import Recipe
 from napari_flyqma.study.steps import Pipeline, Step, Unit
 
@@ -28,6 +27,7 @@ class Results(Unit, ABC):
     """
 
     steps: Pipeline
+    table_makers: Mapping[str, Callable[[Any], pd.DataFrame]]
 
     def __init__(self, context: Context, revision: int, *, segment_new: bool = True) -> None:
         super().__init__(context, "study")
@@ -41,9 +41,9 @@ class Results(Unit, ABC):
         """The discs that are in the tables. If there are none, it raises the reason."""
 
     @property
-    @abstractmethod
     def tables(self) -> dict[str, pd.DataFrame]:
         """Every table by name, the result first."""
+        return {name: make(self) for name, make in self.table_makers.items()}
 
     @property
     @abstractmethod
@@ -63,7 +63,7 @@ class Results(Unit, ABC):
     def scheme(self) -> Scheme:
         return self.recipe.scheme(self.roles.marker)
 
-    @once
+    @cached_property
     def discs(self) -> dict[str, Disc]:
         """Every disc by name, in the order in which they were added."""
         return {
@@ -76,7 +76,7 @@ class Results(Unit, ABC):
             raise InputError(f"The study has no disc '{name}'. Its discs are {', '.join(self.discs)}.")
         return self.discs[name]
 
-    @once
+    @cached_property
     def wanted(self) -> list[Disc]:
         """The discs and controls that should be read."""
         discs = [disc for disc in self.discs.values() if not disc.record.excluded]
@@ -85,8 +85,8 @@ class Results(Unit, ABC):
     @property
     def failures(self) -> dict[str, str]:
         """Why each disc that could not be analysed is missing from the tables."""
-        sound = set(self._sound)
-        return {disc.name: str(self._errors[disc.id]) for disc in self.wanted if disc not in sound}
+        usable = set(self._usable)
+        return {disc.name: str(self._errors[disc.id]) for disc in self.wanted if disc not in usable}
 
     def missing(self, step: Step[Any, Any]) -> list[Unit]:
         """Return the units for which a step has yet to be computed."""
@@ -119,11 +119,11 @@ class Results(Unit, ABC):
         return self.wanted if step.per == "pixels" else self.parts(step.per)
 
     @property
-    def _sound(self) -> list[Disc]:
+    def _usable(self) -> list[Disc]:
         """The wanted discs that can be used."""
         return self._readable
 
-    @once
+    @cached_property
     def _readable(self) -> list[Disc]:
         """The wanted discs that got through every step that can leave one out."""
         for step in self.steps:

@@ -1,17 +1,22 @@
-"""Quality flags: reasons to look at a disc before trusting it. They change no result."""
+"""Reasons to look at a disc before trusting it (flags), and reasons to keep it out of the comparison."""
+
+from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from napari_flyqma.model import columns
 from napari_flyqma.model.arrays import DEVIATIONS_PER_MAD
-from napari_flyqma.model.notes import Note
+from napari_flyqma.model.notes import Note, codes
 from napari_flyqma.model.roles import Roles
 from napari_flyqma.model.schemes import UNLABELLED
 from napari_flyqma.quality.matching import OTHER_SETTINGS
-from napari_flyqma.study.results.mosaic import ImageResults, MosaicResults
+
+if TYPE_CHECKING:
+    from napari_flyqma.study.results.mosaic import ImageResults, MosaicResults
 
 # All these limits are by judgement. They choose what the user is asked to look at: no result depends on them.
 _FEWEST_NUCLEI = 50
@@ -26,9 +31,18 @@ _MOST_UNLABELLED = 0.05
 _OUTLIER_DEVIATIONS, _OUTLIER_RATIO = 5.0, 1.5
 _FEWEST_PEERS = 4
 
+_TWO_LEVELS = (
+    "The marker has two levels, and the images cannot settle which two genotypes they are. Set the genotypes "
+    "that are present (--genotypes), or label a few cells and annotate again."
+)
+_OTHER_SETTINGS = (
+    "It seems to be imaged with other settings than the rest, so their coefficient of bleedthrough does not "
+    "hold for it. Analyse it in a study of its own, with a control taken at its settings."
+)
+
 
 def flag_discs(results: MosaicResults) -> dict[str, list[Note]]:
-    """Return the flags of each image in the results, by its name. It reads no pixels."""
+    """Return the flags of each image in the results, by its name. They change no result."""
     outliers = list(_outliers(results))
     return {
         image.disc.name: [
@@ -116,3 +130,32 @@ def _outliers(results: MosaicResults) -> Iterator[tuple[str, Note]]:
         for disc, times in find_outliers(values).items():
             text = f"Its {name} is {times:.2g} times the median of {len(values)} like discs. It is kept in."
             yield disc, Note("outlier", text)
+
+
+def withheld_discs(results: MosaicResults) -> dict[object, str]:
+    """Return the reason for each disc, or (disc, reporter), that gives no fold change."""
+    reasons: dict[object, str] = {}
+    seen: dict[tuple[bytes, ...], str] = {}
+    for replicate in results.replicates:
+        # Two files of one image, such as a microscope's own and its export, or one disc twice in a table.
+        cells = tuple(
+            disc.measured[["y", "x", *disc.roles.reporter]].to_numpy(float).tobytes()
+            for disc in replicate.discs
+        )
+        if (first := seen.setdefault(cells, replicate.name)) != replicate.name and all(cells):
+            reasons[replicate.name] = f"Its cells are a copy of {first}'s, which counts once."
+        for image in replicate.images:
+            if "two-levels" in codes(image.annotation_notes):
+                reasons[replicate.name] = _TWO_LEVELS
+            for reporter in _miscorrected(image, results.channel_check.gains.get(image.id, {})):
+                reasons[replicate.name, reporter] = _OTHER_SETTINGS
+    return reasons
+
+
+def _miscorrected(image: ImageResults, gains: dict[str, float]) -> Iterator[str]:
+    """Yield the reporters that took a coefficient from elsewhere, across a change of the channels' gains."""
+    rows = image.coefficients[["target", "source", "coefficient", "origin"]].to_numpy(object) if gains else ()
+    for target, source, coefficient, origin in rows:
+        change = gains[target] / gains[source]
+        if origin not in ("image", "none") and coefficient > 0 and max(change, 1 / change) > OTHER_SETTINGS:
+            yield target

@@ -10,19 +10,17 @@ import pandas as pd
 
 from napari_flyqma.annotation import Annotation, settle_names
 from napari_flyqma.bleedthrough import Corrected, Correction, describe_channels
-from napari_flyqma.clones import Tissue
-from napari_flyqma.comparison import Comparison
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.notes import Note, about, codes
+from napari_flyqma.model.parallel import cached_property
 from napari_flyqma.model.uncertainty import Uncertainty
 from napari_flyqma.study import pipeline
 from napari_flyqma.study.discs.disc import Disc
-from napari_flyqma.study.once import once
 from napari_flyqma.study.results import notes
 from napari_flyqma.study.results.base import Results
 from napari_flyqma.study.results.channel_check import ChannelCheck
+from napari_flyqma.study.results.flags import withheld_discs
 from napari_flyqma.study.results.tables import join_images, stack_tables
-from napari_flyqma.study.results.withholding import withheld_discs
 from napari_flyqma.study.steps import Per, Step, Unit
 
 if TYPE_CHECKING:
@@ -62,6 +60,9 @@ class Experiment(Unit):
 class ImageResults(Unit):
     """One image's own results. `group` has the images that share its annotation model, itself included."""
 
+    #: Its rows of `cells.csv`, in the order of `disc.measured`.
+    cells = cached_property(pipeline.cells)
+
     def __init__(self, disc: Disc, group: Group, experiment: Callable[[], Experiment]) -> None:
         super().__init__(disc.context, disc.id, disc.name)
         self.disc = disc
@@ -70,11 +71,6 @@ class ImageResults(Unit):
 
     def parts(self, per: Per) -> Sequence[Unit]:
         return [self.disc if per == "pixels" else self.group if per == "model" else self]
-
-    @property
-    def cells(self) -> pd.DataFrame:
-        """Its rows of `cells.csv`, in the order of `disc.measured`."""
-        return pipeline.cells(self)
 
     @property
     def key(self) -> str:
@@ -107,7 +103,7 @@ class ImageResults(Unit):
         """Each reporter's levels, with what is uncertain in them."""
         return self.correction.reporters[self.disc.name]
 
-    @once
+    @cached_property
     def coefficients(self) -> pd.DataFrame:
         """Its rows of the bleedthrough table."""
         table = self.correction.table
@@ -116,6 +112,8 @@ class ImageResults(Unit):
 
 class Replicate(Unit):
     """One animal's tissue, seen in one image or several: the unit of the statistics."""
+
+    tissue = cached_property(pipeline.tissue)
 
     def __init__(self, name: str, images: Sequence[ImageResults]) -> None:
         super().__init__(images[0].context, images[0].id, name)
@@ -127,7 +125,7 @@ class Replicate(Unit):
     def parts(self, per: Per) -> Sequence[Unit]:
         return self.discs if per == "pixels" else self.images if per == "image" else [self]
 
-    @once
+    @cached_property
     def cells(self) -> pd.DataFrame:
         return join_images([image.cells for image in self.images])
 
@@ -146,15 +144,14 @@ class Replicate(Unit):
                 found.append(replace(one, code=f"{one.code} {seen[one.code]}", term=term))
         return found
 
-    @property
-    def tissue(self) -> Tissue:
-        return pipeline.tissue(self)
-
 
 class MosaicResults(Results):
     """The results of `pipeline.MOSAIC`."""
 
-    steps = pipeline.MOSAIC
+    steps, table_makers = pipeline.MOSAIC, pipeline.MOSAIC_TABLES
+    #: The comparison with all that lies behind it.
+    compared = cached_property(pipeline.compared)
+    conditions = cached_property(pipeline.conditions)
 
     def parts(self, per: Per) -> Sequence[Unit]:
         match per:
@@ -170,9 +167,9 @@ class MosaicResults(Results):
                 return self.replicates
         return self.included if per == "pixels" else [self]
 
-    @once
+    @cached_property
     def included(self) -> list[Disc]:
-        discs = [disc for disc in self._sound if not disc.record.control]
+        discs = [disc for disc in self._usable if not disc.record.control]
         return self._some(discs, "The study has no analysed disc that is not excluded.")
 
     def image(self, name: str) -> ImageResults:
@@ -187,7 +184,7 @@ class MosaicResults(Results):
             )
         return self._images[name]
 
-    @once
+    @cached_property
     def replicates(self) -> list[Replicate]:
         groups: dict[str, list[ImageResults]] = {}
         for disc in self.included:
@@ -229,11 +226,7 @@ class MosaicResults(Results):
             raise InputError(f"{name} is not in the results: it is excluded, failed or a control.")
         return graph
 
-    @property
-    def tables(self) -> dict[str, pd.DataFrame]:
-        return {name: table(self) for name, table in pipeline.MOSAIC_TABLES.items()}
-
-    @once
+    @cached_property
     def notes(self) -> list[Note]:
         return notes.all_notes(self)
 
@@ -245,41 +238,36 @@ class MosaicResults(Results):
     def correction(self) -> Correction:
         return pipeline.correction(self._experiment)
 
-    @once
+    @cached_property
     def bleedthrough(self) -> pd.DataFrame:
         table = self.correction.table
         names = {disc.name: disc.record.part_of or disc.name for disc in self.included}
         return table.assign(disc=table["disc"].map(names), image=table["disc"])
 
-    @once
+    @cached_property
     def cells(self) -> pd.DataFrame:
         return stack_tables([replicate.cells for replicate in self.replicates])
 
-    @once
+    @cached_property
     def clones(self) -> pd.DataFrame:
         return self.stacked(pipeline.clones)
 
-    @once
+    @cached_property
     def coverage(self) -> pd.DataFrame:
         return self.stacked(pipeline.coverage)
 
-    @property
-    def compared(self) -> Comparison:
-        """The comparison with all that lies behind it."""
-        return pipeline.compared(self)
-
-    @once
+    @cached_property
     def comparison(self) -> pd.DataFrame:
         """`comparison.csv`, with `caveat` for a reader who sees only a row."""
         table = self.compared.table
         caveat = _FIELDS if notes.replicate_notes(self) else ""
         return table.assign(caveat=pd.Series(np.where(table["discs"] > 1, caveat, ""), table.index, str))
 
-    @once
+    @cached_property
     def withheld(self) -> dict[object, str]:
         return withheld_discs(self)
 
-    @once
+    @cached_property
     def quality(self) -> pd.DataFrame:
         """`quality.csv`: a row for each image and each of its channels that has a role."""
         tables = []
@@ -292,43 +280,39 @@ class MosaicResults(Results):
         return stack_tables(tables)
 
     @property
-    def conditions(self) -> pd.DataFrame:
-        return pipeline.conditions(self)
-
-    @property
     def channel_check(self) -> ChannelCheck:
         return pipeline.channel_check(self._batch[0]) if self._batch else ChannelCheck()
 
-    @once
+    @cached_property
     def _batch(self) -> list[Group]:
         discs = [disc for disc in self._readable if not (disc.record.table or disc.record.control)]
         return [Group("batch", discs)] if discs and self.recipe.images.check_channels else []
 
     @property
-    def _sound(self) -> list[Disc]:
+    def _usable(self) -> list[Disc]:
         for disc_id, reason in self.channel_check.left_out.items():
             self._errors.setdefault(disc_id, InputError(reason))
         return [disc for disc in self._readable if disc.id not in self._errors]
 
-    @once
+    @cached_property
     def _images(self) -> dict[str, ImageResults]:
         return {}
 
-    @once
+    @cached_property
     def _counted(self) -> set[Disc]:
-        return set(self._sound)
+        return set(self._usable)
 
-    @once
+    @cached_property
     def _experiment(self) -> Experiment:
-        return Experiment("experiment", self.images, [disc for disc in self._sound if disc.record.control])
+        return Experiment("experiment", self.images, [disc for disc in self._usable if disc.record.control])
 
     def _with(self, name: str) -> Experiment:
-        others = [disc for disc in self._sound if disc.name != name]
+        others = [disc for disc in self._usable if disc.name != name]
         images = [self.image(disc.name) for disc in others if not disc.record.control]
         return Experiment(
             "with one more", [*images, self.image(name)], [disc for disc in others if disc.record.control]
         )
 
-    @once
+    @cached_property
     def _sharing(self) -> Group:
         return Group("shared", self.included)

@@ -6,24 +6,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from napari_flyqma import lineage
 from napari_flyqma.model.arrays import Integers
 from napari_flyqma.model.notes import Note, about
+from napari_flyqma.model.parallel import cached_property
 from napari_flyqma.study import pipeline
 from napari_flyqma.study.discs.disc import Cell, Disc
 from napari_flyqma.study.discs.image_disc import ImageDisc
-from napari_flyqma.study.once import once
 from napari_flyqma.study.results.base import Results
 from napari_flyqma.study.results.tables import stack_tables
-from napari_flyqma.study.results.tracking import Tracked, as_corrections
+from napari_flyqma.study.results.tracking import as_corrections
 from napari_flyqma.study.steps import Per, Step, Unit
-from napari_flyqma.study.storage.cache import Slot, table_from_bytes
+from napari_flyqma.study.storage.cache import CacheKey, table_from_bytes
 from napari_flyqma.study.storage.records import MOVIES, Link, MovieRecord, parsed
 from napari_flyqma.tracking.numbering import NONE
 
 
 class Movie(Unit):
     """One disc as a movie. A row number is a row of `given` and of `detections`."""
+
+    automatic = cached_property(pipeline.tracked)
+    linked = cached_property(pipeline.linked)
+    detections = cached_property(pipeline.detections)
+    tracks = cached_property(pipeline.tracks)
 
     def __init__(self, disc: Disc) -> None:
         super().__init__(disc.context, disc.id, disc.name)
@@ -33,13 +37,13 @@ class Movie(Unit):
     def parts(self, per: Per) -> Sequence[Unit]:
         return [self.disc if per == "pixels" else self]
 
-    @once
+    @cached_property
     def order(self) -> Integers:
         """The row of `disc.measured` for each row. A table's labels count its rows."""
         labels = self.disc.measured["label"].to_numpy()
         return np.arange(len(labels)) if isinstance(self.disc, ImageDisc) else np.argsort(labels)
 
-    @once
+    @cached_property
     def cells(self) -> pd.DataFrame:
         """The disc's measured cells, a table's in its own order."""
         measured = self.disc.measured
@@ -77,13 +81,13 @@ class Movie(Unit):
         """Return the row of each (t, label); -1 where there is no such nucleus."""
         return np.append(np.argsort(self.order), NONE)[self.disc.rows(cells)]
 
-    @once
+    @cached_property
     def links(self) -> dict[str, Link]:
         """The user's edits, by the anchor of the later detection."""
         section = self.context.state.section(f"links/{self.id}")
         return {anchor: parsed(Link, text) for anchor, text in section.items()}
 
-    @once
+    @cached_property
     def anchored(self) -> dict[str, int]:
         """The row at each anchor that the edits name; -1 where no nucleus lies there."""
         named = {other for anchor, link in self.links.items() for other in (anchor, link.parent, *link.cut)}
@@ -91,7 +95,7 @@ class Movie(Unit):
         rows = self.rows(self.disc.locate(anchors)).tolist() if anchors else []
         return dict(zip(anchors, rows, strict=True))
 
-    @once
+    @cached_property
     def evidence(self) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
         """The pairs of rows that the tracker was told to join, and to cut."""
         handed = as_corrections({at: link for at, link in self.links.items() if link.given}, self.anchored)
@@ -101,22 +105,6 @@ class Movie(Unit):
     def is_tracked(self) -> bool:
         """Whether the links are at hand without segmenting or tracking."""
         return self.disc.is_analysed and pipeline.tracked.is_done(self)
-
-    @property
-    def automatic(self) -> Tracked:
-        return pipeline.tracked(self)
-
-    @property
-    def linked(self) -> pd.DataFrame:
-        return pipeline.linked(self)
-
-    @property
-    def detections(self) -> pd.DataFrame:
-        return pipeline.detections(self)
-
-    @property
-    def tracks(self) -> pd.DataFrame:
-        return pipeline.tracks(self)
 
     @property
     def notes(self) -> list[Note]:
@@ -133,14 +121,17 @@ class Movie(Unit):
     def _file(self) -> pd.DataFrame:
         name, context = self.record.detections or "", self.context
         return context.cache.get(
-            Slot(f"{self.id}/file", name), lambda: table_from_bytes(context.read_blob(name))
+            CacheKey(f"{self.id}/file", name), lambda: table_from_bytes(context.read_blob(name))
         )
 
 
 class MovieResults(Results):
     """The results of `pipeline.MOVIE`."""
 
-    steps = pipeline.MOVIE
+    steps, table_makers = pipeline.MOVIE, pipeline.MOVIE_TABLES
+    trend = cached_property(pipeline.trend)
+    kinship = cached_property(pipeline.kinship)
+    rates = cached_property(pipeline.rates)
 
     def parts(self, per: Per) -> Sequence[Unit]:
         if per == "movie":
@@ -149,7 +140,7 @@ class MovieResults(Results):
 
     @property
     def included(self) -> list[Disc]:
-        return self._some(self._sound, "The study has no movie that is not excluded.")
+        return self._some(self._usable, "The study has no movie that is not excluded.")
 
     @property
     def names(self) -> list[str]:
@@ -167,11 +158,7 @@ class MovieResults(Results):
         """Return the rows that a step gives each movie, in one table with the movies' names as `disc`."""
         return stack_tables([step(movie).assign(disc=movie.disc.name) for movie in self.movies])
 
-    @property
-    def tables(self) -> dict[str, pd.DataFrame]:
-        return {name: table(self) for name, table in pipeline.MOVIE_TABLES.items()}
-
-    @once
+    @cached_property
     def detections(self) -> pd.DataFrame:
         """`detections.csv`: each file's rows in its own order. `disc` tells several movies apart."""
         movies = self.movies
@@ -182,28 +169,16 @@ class MovieResults(Results):
         order = np.lexsort((np.concatenate(rows), np.repeat(files, list(map(len, rows)))))
         return self.stacked(pipeline.detections).iloc[order].reset_index(drop=True)
 
-    @once
+    @cached_property
     def tracks(self) -> pd.DataFrame:
         tracks = self.stacked(pipeline.tracks)
         return tracks.fillna({"genotype": -1}).astype({"genotype": int}) if "genotype" in tracks else tracks
 
-    @once
+    @cached_property
     def growth(self) -> pd.DataFrame:
         return self.stacked(pipeline.growth)
 
-    @property
-    def trend(self) -> lineage.CycleTrend:
-        return pipeline.trend(self)
-
-    @property
-    def kinship(self) -> pd.DataFrame:
-        return pipeline.kinship(self)
-
-    @property
-    def rates(self) -> pd.DataFrame:
-        return pipeline.rates(self)
-
-    @once
+    @cached_property
     def notes(self) -> list[Note]:
         several = len(self.movies) > 1
         notes = [n for movie in self.movies for n in about(movie.disc.name if several else None, movie.notes)]
@@ -221,6 +196,6 @@ class MovieResults(Results):
             notes.append(Note("few-movies", text))
         return notes
 
-    @once
+    @cached_property
     def _movies(self) -> dict[str, Movie]:
         return {}

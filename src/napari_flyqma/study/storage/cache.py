@@ -21,15 +21,16 @@ Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
-class Slot(Generic[Value]):
-    """The place of one result. It holds the latest value only, so caches do not grow with the edits.
+class CacheKey(Generic[Value]):
+    """A result's `name`, and a `digest` of what it was computed from. A name keeps only its latest value, so
+    caches do not grow with the edits.
 
     `saved_as` is `pd.DataFrame`, a class with `to_bytes` and `from_bytes`, or a type that pydantic can write
     as JSON; None keeps it off the disk.
     """
 
     name: str
-    key: str
+    digest: str
     saved_as: type[Value] | None = None
 
 
@@ -40,36 +41,36 @@ class Cache:
         self._path, self._has_locks = path, locks.has_locks(path.with_name(ENTRY))
         self._memory: dict[str, tuple[str, Any]] = {}
 
-    def get(self, slot: Slot[Value], compute: Callable[[], Value]) -> Value:
-        value = self.find(slot)
+    def get(self, key: CacheKey[Value], compute: Callable[[], Value]) -> Value:
+        value = self.find(key)
         if value is None:
             value = compute()
-            self.put(slot, value)
+            self.put(key, value)
         return value
 
-    def find(self, slot: Slot[Value]) -> Value | None:
+    def find(self, key: CacheKey[Value]) -> Value | None:
         value: Value | None
-        key, value = self._memory.get(slot.name) or (None, None)
-        if key == slot.key:
+        held, value = self._memory.get(key.name) or (None, None)
+        if held == key.digest:
             return value
-        if slot.saved_as:
+        if key.saved_as:
             with suppress(sqlite3.Error, OSError, ValueError), self._database() as database:
                 query = "SELECT value FROM results WHERE name = ? AND key = ?"
-                for (data,) in database.execute(query, (slot.name, _with_code(slot.key))).fetchall():
-                    saved: Value = _decode(data, slot.saved_as)
-                    self._memory[slot.name] = (slot.key, saved)
+                for (data,) in database.execute(query, (key.name, _with_code(key.digest))).fetchall():
+                    saved: Value = _decode(data, key.saved_as)
+                    self._memory[key.name] = (key.digest, saved)
                     return saved
         return None
 
-    def put(self, slot: Slot[Value], value: Value) -> None:
-        self._memory[slot.name] = (slot.key, value)
-        if slot.saved_as:
-            row = (slot.name, _with_code(slot.key), _encode(value, slot.saved_as))
+    def put(self, key: CacheKey[Value], value: Value) -> None:
+        self._memory[key.name] = (key.digest, value)
+        if key.saved_as:
+            row = (key.name, _with_code(key.digest), _encode(value, key.saved_as))
             with suppress(sqlite3.Error, OSError), self._database() as database:
                 database.execute("REPLACE INTO results VALUES (?, ?, ?)", row)
 
     def latest(self, name: str) -> bytes | None:
-        """Return what a slot holds on disk, whichever version of the code put it there."""
+        """Return what a name holds on disk, whichever version of the code put it there."""
         with suppress(sqlite3.Error, OSError), self._database() as database:
             for (data,) in database.execute("SELECT value FROM results WHERE name = ?", (name,)).fetchall():
                 return bytes(data)

@@ -11,7 +11,7 @@ from napari_flyqma.io.files import companion_files, in_order
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.parallel import thread_map
 from napari_flyqma.model.settings import Frozen
-from napari_flyqma.study.storage.cache import Cache, Slot
+from napari_flyqma.study.storage.cache import Cache, CacheKey
 from napari_flyqma.study.storage.store import Store, digest
 
 # Pieces have their own checksums, so that threads can share a large file. Their size is part of the format.
@@ -77,7 +77,7 @@ class Files:
             others = in_order(path.rglob("*")) if path.is_dir() else companion_files(path)
             parts = [*([] if path.is_dir() else [path]), *filter(_is_content, others)]
             stamp = digest([(status.st_size, status.st_mtime_ns) for status in map(Path.stat, parts)])
-            return self._cache.get(Slot(f"file/{path}", stamp, str), lambda: self._read(parts, workers))
+            return self._cache.get(CacheKey(f"file/{path}", stamp, str), lambda: self._read(parts, workers))
         except OSError as error:
             raise InputError(f"{path} cannot be read: {error.strerror}.") from error
 

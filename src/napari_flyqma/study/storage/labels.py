@@ -8,8 +8,7 @@ import imagecodecs
 import numpy as np
 
 from napari_flyqma.model.arrays import Array, Integers
-from napari_flyqma.model.parallel import thread_map
-from napari_flyqma.study.once import once
+from napari_flyqma.model.parallel import cached_property, thread_map
 from napari_flyqma.study.storage.records import Strip
 from napari_flyqma.study.storage.store import digest
 
@@ -51,7 +50,7 @@ class StoredLabels:
     strips: Mapping[str, Strip]
     read_blob: Callable[[str], bytes]
 
-    @once
+    @cached_property
     def keys(self) -> list[str]:
         """For each frame, a name that differs if its labels do."""
         frames: list[list[tuple[str, str]]] = [[] for _ in range(self.shape[0])]

@@ -1,7 +1,8 @@
-"""An image or a table that is open in a viewer, and the roles remembered for its channels."""
+"""An image or a table that is open in a viewer: its remembered roles, and giving it a study."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,16 +10,30 @@ from typing import Any
 import numpy as np
 import platformdirs
 
-from napari_flyqma.io.files import replacing
-from napari_flyqma.io.images import choose_series, name_channels, read_image
-from napari_flyqma.model.errors import FlyqmaError, InputError
+from napari_flyqma.io.cell_tables import add_positions
+from napari_flyqma.io.experiment import Image
+from napari_flyqma.io.export import write_image
+from napari_flyqma.io.files import existing, replacing
+from napari_flyqma.io.images import choose_series, is_image, name_channels, read_image
+from napari_flyqma.io.samples import read_samples
+from napari_flyqma.io.saved_work import is_saved_work
+from napari_flyqma.io.tables import TABLE_SUFFIXES, read_table
+from napari_flyqma.model.errors import FlyqmaError, InputError, StudyError, first_failure
+from napari_flyqma.model.notes import Note
+from napari_flyqma.model.parallel import cached_property
+from napari_flyqma.model.progress import Progress, silent
 from napari_flyqma.model.stack import NO_PIXEL_SIZE, PixelSize, Stack
+from napari_flyqma.study.discs.image_disc import ImageDisc
+from napari_flyqma.study.inputs import plan
+from napari_flyqma.study.inputs.folder import is_plain_folder
+from napari_flyqma.study.inputs.movie_sources import add_movies, find_movies
 from napari_flyqma.study.inputs.plan import Inputs, read_experiment
-from napari_flyqma.study.inputs.sources import joined_stack
-from napari_flyqma.study.once import once
-from napari_flyqma.study.recipe import Recipe
+from napari_flyqma.study.inputs.sources import Found, Source, image_source, joined_stack
+from napari_flyqma.study.recipe import ImageSettings, Recipe
+from napari_flyqma.study.results.base import Results
 from napari_flyqma.study.storage import folders
 from napari_flyqma.study.storage.store import digest
+from napari_flyqma.study.study import Study
 
 _ALL_AXES = "TCZYX"
 # Pixels brighter than this percentile are few, and would leave the rest dark on screen.
@@ -26,6 +41,10 @@ _BRIGHTEST = 99.9
 _SAMPLED_SIDE = 512
 # What follows from the staining and the tissue, and so holds for like files.
 _KEPT = {"roles": True, "annotation": {"scheme"}, "comparison": {"age"}}
+
+_LONGEST_NAME = 60
+# A larger table is one of cells, and not worth reading twice; no result depends on it.
+_SHEET_BYTES = 2**24
 
 
 @dataclass(eq=False)
@@ -63,7 +82,7 @@ class OpenImage:
     positions: tuple[str | None, str | None] = (None, None)
     planes: int = 1
 
-    @once
+    @cached_property
     def contrast_limits(self) -> list[tuple[float, float]]:
         """The range in which to show each channel, from the middle plane, which napari starts on."""
         if not self.stack:
@@ -179,3 +198,188 @@ def _display_range(plane: Any) -> tuple[float, float]:
 
 def _file(channels: Sequence[str]) -> Path:
     return platformdirs.user_config_path("napari-flyqma", False) / "roles" / f"{digest(tuple(channels))}.json"
+
+
+def start_study(opened: OpenImage, recipe: Recipe) -> tuple[Study, str]:
+    """Make or extend its study, and return that with its disc's name.
+
+    A file's other series come along. An image with no file gets its study in the user's data folder.
+    """
+    if opened.paths:
+        folder = opened.study or folders.folder_for(opened.paths[0])
+        recipe = recipe.with_options(axes=opened.axes)
+    else:
+        assert opened.stack
+        folder = platformdirs.user_data_path("napari-flyqma", False) / f"{_file_name(opened.stack)}.study"
+    study = Study.create(folder)
+    sources = _sources(opened, study.folder, whole_file=True)
+    names = study.add_found(Found(sources), recipe)
+    opened.study = study.folder
+    return study, find_disc(study.results, opened) or names[0]
+
+
+def start_movie(
+    path: Path, recipe: Recipe, positions: tuple[str | None, str | None], *, overrule: bool
+) -> Path:
+    """Add a movie to the study beside it, and return its folder. `recipe` may `overrule` that study's own."""
+    movies, failures = find_movies([path], recipe, x=positions[0], y=positions[1])
+    if not movies:
+        raise InputError(failures[0])
+    study = Study.create(folders.folder_for(path))
+    try:
+        add_movies(study, movies, recipe if overrule or not study.results.discs else study.recipe)
+    finally:
+        study.history.release()
+    return study.folder
+
+
+def add_opened(study: Study, images: Sequence[OpenImage], masks: Mapping[OpenImage, Path]) -> list[str]:
+    """Add open images with their masks, and return a message for each that cannot be.
+
+    Whole files are read as in a folder, with those that came before, since they may be planes or tiles.
+    """
+    whole = [image for image in images if image.stack and len(image.paths) == 1 and not image.axes]
+    earlier = [
+        image.files[0] for image in study.results.context.images.values() if image.files == (image.origin,)
+    ]
+    files = [*filter(is_image, earlier), *(image.paths[0] for image in whole)] if whole else []
+    found = plan.gather(plan.Inputs([*filter(Path.exists, files)]), study.folder, study.recipe.images)
+    found.sources += [s for image in images if image not in whole for s in _sources(image, study.folder)]
+    paired = {image.paths: mask for image, mask in masks.items()}
+    found.sources = [replace(source, mask=paired.get(source.paths)) for source in found.sources]
+    study.add_found(found)
+    for image in images:
+        image.study = study.folder
+    return found.failures
+
+
+def open_collection(
+    path: Path, progress: Progress = silent, show: Callable[[Sequence[Image]], object] = len
+) -> Study:
+    """Open a study or the one that goes beside a folder, a sample sheet or another tool's saved work.
+
+    That follows what the folder or sheet now holds, which `show` is given as soon as it is known.
+    """
+    folder, is_sheet = path if folders.is_study(path) else folders.folder_for(path), is_sample_sheet(path)
+    study = Study.open(folder) if folders.is_study(folder) else None
+    follows = study and (is_sheet or is_plain_folder(path)) and not study.results.context.has_movies
+    if study and (folder == path or (study.results.discs and not follows)):
+        return study
+    if not (path.is_dir() or is_sheet or is_saved_work(path)):
+        raise InputError(
+            f"{path} holds no study and no saved work. Regions are imported in the Region panel."
+        )
+    inputs = plan.Inputs(samples=path) if is_sheet else plan.Inputs([path])
+    found = plan.gather(inputs, folder, study.recipe.images if study else ImageSettings(), progress, show)
+    if not found.sources:
+        raise InputError(first_failure(found.failures))
+    found.notes += [Note("failed", failure) for failure in found.failures]
+    study = study or Study.create(folder)
+    with suppress(StudyError) if study.results.discs else nullcontext():  # another program is editing it
+        study.add_found(found, resume=True)
+    return study
+
+
+def is_sample_sheet(path: Path) -> bool:
+    """Tell a sheet from a table of cells, which names each image many times if at all."""
+    with suppress(InputError):
+        is_small = path.suffix.lower() in TABLE_SUFFIXES and existing(path).stat().st_size < _SHEET_BYTES
+        return is_small and read_samples(path).images[0].files[0].exists()
+    return False
+
+
+def add_files(study: Study, paths: Sequence[Path], positions: Mapping[Path, tuple[str, str]]) -> list[str]:
+    """Add chosen files as `add_inputs` does. `positions` are the x and y columns of tables that need them."""
+    plain = [path for path in paths if path not in positions]
+    inputs = [plan.Inputs(plain)] if plain else []
+    for x, y in dict.fromkeys(positions.values()):
+        inputs.append(plan.Inputs([path for path in positions if positions[path] == (x, y)], x=x, y=y))
+    return [failure for each in inputs for failure in add_inputs(study, each)]
+
+
+def add_inputs(study: Study, inputs: plan.Inputs) -> list[str]:
+    """Add all that can be read, and return a message for each file that cannot."""
+    found = plan.gather(inputs, study.folder, study.recipe.images)
+    if found.sources:
+        study.add_found(found)
+    return found.failures
+
+
+def find_disc(results: Results, opened: OpenImage) -> str | None:
+    """Return the name of the disc that an open image is in a study, if it is there."""
+    names = {path.name for path in opened.paths}
+    for record in results.context.records.values():
+        files = [file for file in record.files if file.absolute.rpartition("/")[2] in names]
+        if (
+            files
+            and record.series == opened.series
+            and set(opened.paths) <= set(map(results.context.files.place, files))
+        ):
+            return record.name
+    return None
+
+
+def open_disc(disc: ImageDisc) -> OpenImage:
+    """Describe a study's disc as an open image."""
+    record, files = disc.record, disc.context.files
+    paths = tuple(map(files.find, record.files))
+    stored = choose_series(paths[0], record.series, record.axes).axes
+    folder = disc.context.store.path.parent
+    return OpenImage(
+        disc.name,
+        record.channels,
+        disc.stack,
+        paths,
+        record.series,
+        record.axes,
+        stored,
+        study=folder,
+        planes=record.planes,
+    )
+
+
+def _sources(opened: OpenImage, folder: Path, *, whole_file: bool = False) -> list[Source]:
+    if opened.stack is None or (whole_file and len(opened.paths) == 1):
+        x, y = opened.positions
+        found = plan.gather(plan.Inputs(opened.paths, x=x, y=y), folder, ImageSettings(axes=opened.axes))
+        if not found.sources:
+            raise InputError(found.failures[0])
+        return found.sources
+    if opened.paths:
+        return [image_source(opened.paths, opened.stack, opened.series, opened.axes, opened.planes)]
+    copy = folder / "images" / f"{_file_name(opened.stack)}.ome.tif"
+    if not copy.exists():
+        write_image(copy, opened.stack)
+    source = image_source((copy,), read_image(copy)).with_fields(name=opened.name)
+    opened.paths, opened.axes = (copy,), None
+    return [source]
+
+
+def _file_name(stack: Stack) -> str:
+    """Name an image by its pixels too, so that only the same image finds the same study."""
+    planes = (np.ascontiguousarray(stack.data[index]) for index in np.ndindex(stack.data.shape[:3]))
+    content = digest(stack.channels, stack.data.shape, [digest(plane.data) for plane in planes])
+    return re.sub(r"[^\w-]+", "-", stack.name)[:_LONGEST_NAME].strip("-") + f"-{content[:8]}"
+
+
+def position_candidates(file: Path) -> tuple[str, ...]:
+    """Return a table's columns of numbers, if choosing x and y among them is all that it needs."""
+    if file.suffix.lower() in TABLE_SUFFIXES:
+        with suppress(InputError):
+            table = read_table(file)
+            with suppress(InputError):
+                add_positions(table)
+                return ()
+            if len(names := tuple(map(str, table.select_dtypes("number")))) >= 2:
+                add_positions(table, *names[:2])
+                return names
+    return ()
+
+
+def doubtful_tables(paths: Sequence[Path]) -> dict[tuple[str, ...], list[Path]]:
+    """Group the tables that need a choice by their candidates, so that like ones need one answer."""
+    groups: dict[tuple[str, ...], list[Path]] = {}
+    for file in paths:
+        if names := position_candidates(file):
+            groups.setdefault(names, []).append(file)
+    return groups
