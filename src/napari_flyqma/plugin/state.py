@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 from qtpy.QtCore import QCoreApplication, QObject, QThread, Signal
 
+from napari_flyqma.api.runs import finish
 from napari_flyqma.evaluation.annotation import AnnotationScore
 from napari_flyqma.io.experiment import Image
 from napari_flyqma.model.arrays import Array
@@ -431,8 +432,6 @@ class ViewerState(QObject):
             self.set_recipe(segmentation=self.segmentation)
 
         def work(study: Study, job: Job) -> None:
-            from napari_flyqma.api.runs import finish
-
             try:
                 finish(study, job, interactive=True)
             finally:  # also when it is cancelled, since discs have nuclei that had none

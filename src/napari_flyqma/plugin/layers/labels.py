@@ -187,11 +187,8 @@ class GenotypeLayer(LabelLayer):
             only_disagreements=self.only_disagreements,
         )
         if outlines is not self.outlines:
-            is_new, self._pixels, self._drawn = (
-                not self.is_shown,
-                np.zeros(outlines.array.shape, np.uint8),
-                set(),
-            )
+            is_new = not self.is_shown
+            self._pixels, self._drawn = np.zeros(outlines.array.shape, np.uint8), set()
             self.take(outlines, self._pixels)
             # Taking over from a layer with a tool in hand would cut short the shape that is being drawn.
             if is_new and getattr(self.viewer.layers.selection.active, "mode", "pan_zoom") == "pan_zoom":

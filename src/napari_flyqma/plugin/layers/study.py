@@ -5,23 +5,43 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from napari.layers import Labels, Layer, Tracks
+from napari.utils.colormaps import Colormap, CyclicLabelColormap
 from qtpy.QtCore import QObject, Signal
 
+from napari_flyqma.lineage.tracks import ORIGIN_KEY
+from napari_flyqma.model.arrays import Array
 from napari_flyqma.model.regions import Plane
+from napari_flyqma.model.schemes import Scheme
 from napari_flyqma.plugin.curation import Curator, Keys, LinkEditor
-from napari_flyqma.plugin.layers.base import remove_layers
-from napari_flyqma.plugin.layers.channels import cell_plane, frame_shape, kept_axes, shown_plane
-from napari_flyqma.plugin.layers.diagnostics import DiagnosticLayer
+from napari_flyqma.plugin.layers.base import StudyLayer, remove_layers
+from napari_flyqma.plugin.layers.channels import (
+    AXIS_LABELS,
+    LayerData,
+    cell_plane,
+    frame_shape,
+    kept_axes,
+    on_grid,
+    shown_plane,
+)
 from napari_flyqma.plugin.layers.images import ImageLayers
 from napari_flyqma.plugin.layers.labels import GenotypeLayer, NucleusLayer
 from napari_flyqma.plugin.layers.shapes import FurrowLayer, RegionLayer
-from napari_flyqma.plugin.layers.tracks import TrackLayer
 from napari_flyqma.plugin.mouse import Mouse
 from napari_flyqma.plugin.worker import guarded
 from napari_flyqma.study.discs.disc import Cell
+from napari_flyqma.study.results.mosaic import ImageResults
 
 # A review zooms in until a nucleus is this many pixels of the screen across.
 _REVIEW_WIDTH = 45
+
+COLORINGS = ("lineage", "genotype", "origin")
+_TAIL_FRAMES = 12
+_LINEAGE_COLORS = Scheme("multicolor", ("",) * 8)
+
+#: Describes the flat layer for a disc's results and a (t, z), or None if it has none. It runs in a worker.
+Describe = Callable[[ImageResults, Plane], LayerData | None]
 
 
 class StudyLayers(QObject):
@@ -191,3 +211,109 @@ class StudyLayers(QObject):
             "PageDown": partial(state.step_disc, 1),
             "PageUp": partial(state.step_disc, -1),
         }
+
+
+class TrackLayer(StudyLayer):
+    """Each cell's path, in the colour of its lineage, genotype or origin."""
+
+    coloring = COLORINGS[0]
+    _drawn: tuple[object, ...] = ()
+
+    def sync(self) -> None:
+        """Draw a movie's tracks. One with a single frame has none."""
+        graph, outlines = self.state.track_graph, self.state.outlines
+        if (wanted := (graph, outlines, self.coloring)) == self._drawn:
+            return
+        self._drawn = wanted
+        if not (graph and outlines):
+            self.discard()
+            return
+        axes, scheme = [AXIS_LABELS[axis] for axis in kept_axes(outlines.array.shape)], self.state.scheme
+        points = graph.points[graph.points["track"] > 0].sort_values(["track", "t"])
+        if "t" not in axes or not len(points):
+            self.discard()
+            return
+        data, born = points[["track", *axes]].to_numpy(float), graph.tracks.query("parent_track > 0")
+        if self.layer is None or self.layer.ndim != len(axes):
+            self.replace(
+                Tracks(
+                    data[:1],
+                    name="Tracks",
+                    tail_length=_TAIL_FRAMES,
+                    tail_width=3,
+                    blending="translucent_no_depth",
+                )
+            )
+        self.layer.color_by = "track_id"  # the only feature that outlives new data
+        self.layer.data = data
+        self.layer.graph = {
+            track: [mother] for track, mother in born[["track", "parent_track"]].to_numpy().tolist()
+        }
+        origins = graph.tracks["origin"].map(ORIGIN_KEY.names.index).to_numpy()
+        classes = {
+            "lineage": (points["lineage"].to_numpy() % len(_LINEAGE_COLORS.names), _LINEAGE_COLORS),
+            "genotype": (points["genotype"].to_numpy(), scheme),
+            "origin": (origins[points["track"] - 1], ORIGIN_KEY),
+        }
+        # A colormap takes values from 0 to 1, so each class gets an equal part of that; unlabelled the first.
+        self.layer.features = pd.DataFrame(
+            {name: (own + 1.5) / (len(key.names) + 1) for name, (own, key) in classes.items()}
+        )
+        self.layer.colormaps_dict = {
+            name: Colormap([key.color(each) for each in range(-1, len(key.names))], interpolation="zero")
+            for name, (_, key) in classes.items()
+        }
+        self.layer.color_by = self.coloring
+        self.show()
+
+
+class DiagnosticLayer(StudyLayer):
+    """Shows how a step came to its result: one flat layer, made again for each plane and each new result."""
+
+    kind: str | None = None
+    _describe: Describe | None = None
+    _made_for: object = ()
+
+    def ask(self, kind: str | None, describe: Describe | None = None) -> None:
+        """Show the kind of layer that has this name, or None."""
+        if kind != self.kind:
+            self.kind, self._describe = kind, describe
+            self.state.worker.send(self.state.changed.emit)
+
+    def sync(self, plane: Plane) -> None:
+        results, describe, name = self.state.results, self._describe, self.kind or ""
+        wanted = (name, results.key, plane) if describe and results and not self.state.blind else ()
+        if wanted != self._made_for:
+            self._made_for = wanted
+            self.state.worker.cancel("layers")
+            self.discard()
+            if wanted and describe and results:
+                self.state.worker.start(
+                    "layers",
+                    lambda _: describe(results, plane),
+                    lambda new: self.put(name, new) if new else None,
+                )
+
+    def put(self, name: str, described: LayerData) -> None:
+        data, settings, kind = described
+        self.replace(Layer.create(data, {"name": name, **settings}, kind))
+        self.layer.editable = False
+        self.show()
+
+    def transform(self) -> dict[str, Any]:
+        outlines, plain = self.state.outlines, super().transform()
+        return on_grid(plain, outlines.grid, [2, 3]) if outlines and isinstance(self.layer, Labels) else plain
+
+
+def mask_layer(mask: Array) -> LayerData:
+    """Shade the pixels of a (Y, X) mask."""
+    colormap = CyclicLabelColormap(colors=["transparent", "white"])
+    return mask.astype(np.uint8), {"colormap": colormap, "opacity": 0.55}, "labels"
+
+
+def edge_layer(ends: Array, weights: Array) -> LayerData:
+    """Draw (E, 2, 2) pairs of y, x, brighter for a greater weight."""
+    lines = np.stack([ends[:, 0], ends[:, 1] - ends[:, 0]], axis=1)
+    colors = np.column_stack([np.ones((len(lines), 3)), 0.15 + 0.85 * weights]) if len(lines) else "white"
+    width = float(np.median(np.hypot(*lines[:, 1].T))) / 10 if len(lines) else 1.0
+    return lines, {"edge_color": colors, "edge_width": width, "vector_style": "line"}, "vectors"

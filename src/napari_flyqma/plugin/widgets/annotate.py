@@ -8,10 +8,9 @@ from napari.utils.notifications import show_info
 from napari_flyqma.model.regions import Plane, on_plane
 from napari_flyqma.plugin.controller import Controller
 from napari_flyqma.plugin.layers.channels import LayerData, cell_plane
-from napari_flyqma.plugin.layers.diagnostics import edge_layer
+from napari_flyqma.plugin.layers.study import edge_layer
 from napari_flyqma.plugin.widgets import dialogs
-from napari_flyqma.plugin.widgets.form import SettingsForm
-from napari_flyqma.plugin.widgets.panel import Panel
+from napari_flyqma.plugin.widgets.panel import Panel, SettingsForm
 from napari_flyqma.plugin.widgets.parts import Choice, Text, button, paragraphs, row
 from napari_flyqma.plugin.widgets.plot import Plots, drawing
 from napari_flyqma.report.wording import count, listing

@@ -10,8 +10,7 @@ from napari_flyqma.model import columns
 from napari_flyqma.model.arrays import Floats
 from napari_flyqma.model.schemes import Scheme
 from napari_flyqma.plugin.controller import Controller
-from napari_flyqma.plugin.widgets.form import SettingsForm
-from napari_flyqma.plugin.widgets.panel import Panel
+from napari_flyqma.plugin.widgets.panel import Panel, SettingsForm
 from napari_flyqma.plugin.widgets.parts import Choice, Text, paragraphs, table
 from napari_flyqma.plugin.widgets.plot import Draw, Plots, drawing
 from napari_flyqma.plugin.worker import guarded

@@ -5,10 +5,9 @@ from typing import Any
 from napari_flyqma.model.regions import Plane
 from napari_flyqma.plugin.controller import Controller
 from napari_flyqma.plugin.layers.channels import LayerData
-from napari_flyqma.plugin.layers.diagnostics import mask_layer
+from napari_flyqma.plugin.layers.study import mask_layer
 from napari_flyqma.plugin.widgets import dialogs
-from napari_flyqma.plugin.widgets.form import SettingsForm
-from napari_flyqma.plugin.widgets.panel import Panel
+from napari_flyqma.plugin.widgets.panel import Panel, SettingsForm
 from napari_flyqma.plugin.widgets.parts import Choice, Listing, Text, button, checkbox, paragraphs, row
 from napari_flyqma.plugin.widgets.plot import Plots, drawing
 from napari_flyqma.plugin.worker import Job

@@ -18,7 +18,6 @@ from qtpy.QtWidgets import (
 )
 
 from napari_flyqma.plugin.state import ViewerState
-from napari_flyqma.plugin.widgets import dialogs
 from napari_flyqma.study.viewing.opened import doubtful_tables
 
 Positions = dict[Path, tuple[str, str]]
@@ -28,8 +27,8 @@ def ask_files(parent: QWidget, title: str, start: Path | None = None) -> list[Pa
     return [Path(name) for name in QFileDialog.getOpenFileNames(parent, title, str(start or ""))[0]]
 
 
-def ask_file(parent: QWidget, title: str, start: Path | None = None) -> Path | None:
-    name = QFileDialog.getOpenFileName(parent, title, str(start or ""))[0]
+def ask_file(parent: QWidget, title: str) -> Path | None:
+    name = QFileDialog.getOpenFileName(parent, title)[0]
     return Path(name) if name else None
 
 
@@ -79,7 +78,7 @@ def settle_positions(state: ViewerState, paths: Sequence[Path], then: Callable[[
         chosen: Positions = {}
         for columns, files in groups.items():
             title = files[0].name + " and the tables like it" * (len(files) > 1)
-            if not (answer := dialogs.ask_positions(title, columns)):
+            if not (answer := ask_positions(title, columns)):
                 return
             chosen |= dict.fromkeys(files, answer)
         then(chosen)

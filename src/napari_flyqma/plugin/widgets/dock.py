@@ -16,8 +16,7 @@ from napari_flyqma.plugin.launch import PLUGIN, find_dock
 from napari_flyqma.plugin.readers import read_images
 from napari_flyqma.plugin.samples import eye_disc
 from napari_flyqma.plugin.widgets import dialogs
-from napari_flyqma.plugin.widgets.header import Header
-from napari_flyqma.plugin.widgets.legend import Legend
+from napari_flyqma.plugin.widgets.header import Header, Legend
 from napari_flyqma.plugin.widgets.panel import Panel
 from napari_flyqma.plugin.widgets.parts import Text, button
 from napari_flyqma.plugin.worker import guarded

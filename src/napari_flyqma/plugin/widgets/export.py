@@ -10,10 +10,10 @@ from napari_flyqma.plugin.widgets import dialogs
 from napari_flyqma.plugin.widgets.panel import Panel
 from napari_flyqma.plugin.widgets.parts import Choice, Text, button, row
 from napari_flyqma.plugin.worker import Job
+from napari_flyqma.study.storage import folders
 from napari_flyqma.study.study import Study
 from napari_flyqma.study.viewing.results import snapshot
 
-_FOLDER = "exports"
 _TABLES = {"Excel and Prism": "xlsx", "CSV": "csv", "Parquet": "parquet"}
 _FIGURES = ("SVG", "PDF", "PNG")
 
@@ -100,7 +100,7 @@ class ExportPanel(Panel):
         def write(study: Study, job: Job) -> list[Path]:
             from napari_flyqma.api import exporting
 
-            results, folder = snapshot(study, job), study.folder / _FOLDER
+            results, folder = snapshot(study, job), study.folder / folders.FURTHER
             written: list[Path] = getattr(exporting, f"export_{kind}")(
                 results, folder, progress=job, **options
             )

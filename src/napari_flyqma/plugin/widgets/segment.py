@@ -14,8 +14,7 @@ from napari_flyqma.plugin.layers.base import VIEW
 from napari_flyqma.plugin.layers.channels import frame_shape, shows_planes
 from napari_flyqma.plugin.layers.images import pixels
 from napari_flyqma.plugin.widgets import dialogs
-from napari_flyqma.plugin.widgets.form import SettingsForm
-from napari_flyqma.plugin.widgets.panel import Fold, Panel, Tools
+from napari_flyqma.plugin.widgets.panel import Fold, Panel, SettingsForm, Tools
 from napari_flyqma.plugin.widgets.parts import Choice, Text, button, paragraphs, row
 from napari_flyqma.plugin.worker import Job
 from napari_flyqma.segmentation import SegmentationSettings

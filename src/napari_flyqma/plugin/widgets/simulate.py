@@ -11,8 +11,7 @@ from napari_flyqma.plugin.controller import Controller
 from napari_flyqma.plugin.layers.channels import channel_layers
 from napari_flyqma.plugin.samples import simulate
 from napari_flyqma.plugin.widgets import dialogs
-from napari_flyqma.plugin.widgets.form import SettingsForm
-from napari_flyqma.plugin.widgets.panel import Panel
+from napari_flyqma.plugin.widgets.panel import Panel, SettingsForm
 from napari_flyqma.plugin.widgets.parts import Text, button, row, table
 from napari_flyqma.plugin.widgets.plot import Draw, Plots
 from napari_flyqma.plugin.worker import Job

@@ -6,11 +6,10 @@ import pandas as pd
 from napari_flyqma.model.arrays import Floats
 from napari_flyqma.plugin.controller import Controller
 from napari_flyqma.plugin.curation import Keys
-from napari_flyqma.plugin.layers.tracks import COLORINGS
+from napari_flyqma.plugin.layers.study import COLORINGS
 from napari_flyqma.plugin.widgets import dialogs
 from napari_flyqma.plugin.widgets.dialogs import settle_positions
-from napari_flyqma.plugin.widgets.form import SettingsForm
-from napari_flyqma.plugin.widgets.panel import Panel
+from napari_flyqma.plugin.widgets.panel import Panel, SettingsForm
 from napari_flyqma.plugin.widgets.parts import UPDATING, Choice, Text, button, paragraphs, row
 from napari_flyqma.plugin.widgets.plot import Draw, Plots, drawing
 from napari_flyqma.plugin.worker import guarded
@@ -76,15 +75,8 @@ class TrackPanel(Panel):
         self.form.display(state.recipe.tracking, state.channels)
         self.track.setText("Track again" if graph else "Track")
         self.track.setEnabled(bool(state.image or state.disc) and not state.is_analysing)
-        for widget in (
-            self.cut,
-            self.join,
-            self.divide,
-            self.previous,
-            self.next,
-            self.accept,
-            self.coloring,
-        ):
+        edits = (self.cut, self.join, self.divide, self.accept)
+        for widget in (*edits, self.previous, self.next, self.coloring):
             widget.setEnabled(graph is not None)
         self.next.setText(
             f"Next of {len(graph.doubtful):,} (Q)" if graph and len(graph.doubtful) else "Next (Q)"
