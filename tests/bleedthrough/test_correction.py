@@ -151,6 +151,15 @@ def test_several_markers_and_reporters():
     np.testing.assert_allclose(table["coefficient"], [0.3, 0.1, 0.3, 0], atol=0.02)
 
 
+@pytest.mark.parametrize(("second", "apart"), [((2, 1.27, 0), False), ((2, 1.65, 0), True)])
+def test_markers_whose_sum_hardly_steps_are_not_fitted_apart(second, apart):
+    labels, channels, genotype = flat_disc(leak=0.1)
+    channels["CFP"] = flat_disc(copies=second)[1]["RFP"]
+    channels["GFP"] = channels["GFP"] + 0.3 * channels["CFP"]
+    table = corrected((labels, channels, genotype), roles=ROLES.replace(marker=("RFP", "CFP"))).table
+    assert (table["coefficient"].tolist() == pytest.approx([0.1, 0.3], abs=0.04)) == apart
+
+
 def test_twin_spots_show_the_difference_of_their_leaks_and_bound_the_sum():
     disc = render_disc(DiscSettings(scheme="twin-spot", bleedthrough=(0.1, 0.3), size=384))
     channels = dict(zip(disc.stack.channels, disc.stack.data[0], strict=True))

@@ -113,7 +113,7 @@ def test_two_classes_a_saved_model_and_a_control(analysed, answer, tmp_path):
     answer(tmp_path / "control.ome.tif")
     user.press(user.tab("Correct").control)
     assert "from the single-stain control" in texts(user)
-    assert state.results.coefficients["coefficient"].item() == pytest.approx(0.4, abs=0.03)
+    assert state.results.coefficients["coefficient"].iloc[0] == pytest.approx(0.4, abs=0.03)
 
 
 def test_exports(analysed, answer, tmp_path):

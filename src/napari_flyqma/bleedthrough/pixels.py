@@ -23,8 +23,10 @@ from napari_flyqma.model.settings import Frozen
 Frame: TypeAlias = tuple[LazyArray, Mapping[str, LazyArray]]
 Item = TypeVar("Item")
 
-# These only save time and space: more planes, pixels or plotted points add little that is new.
-_MOST_PLANES, _MOST_PIXELS, _MOST_POINTS = 16, 50_000, 1000
+# More planes or pixels add time, but little that is new.
+_MOST_PLANES, _MOST_PIXELS = 16, 50_000
+# These are kept for the plot, so no result depends on their number.
+_MOST_POINTS = 1000
 # A square this many nuclear diameters wide with no nucleus in it lies beyond the tissue. In the real guts,
 # whose cells are the largest that we have, gaps between nuclei are up to 2 wide.
 _EMPTY = 3

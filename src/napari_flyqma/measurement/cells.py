@@ -143,8 +143,9 @@ class _Sums:
 
 # Plain in the nucleus and around it: the total, the pixels, and the saturated ones. Then weighted in the core
 # and around it: the total, the pixels, and the light that clipping took. Last, the light's moments.
+# It is only room for them, so no result depends on it.
 _LEVEL_SUMS = (5, 3)
-# Pixels, their z, y and x, and runs on the image's edge.
+# Pixels, their z, y and x, and runs on the image's edge. It counts them, so no result depends on it.
 _GEOMETRY_SUMS = 5
 
 

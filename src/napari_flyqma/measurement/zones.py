@@ -22,6 +22,7 @@ _SURROUND_END = 0.8
 # Chamfer distances (Borgefors 1986): a step along an axis is 3, and a diagonal one 4.
 _STRAIGHT, _DIAGONAL = 3, 4
 # A distance and a nucleus's row share one int32, so that the least of them is the nearest nucleus.
+# It has room for more rows than a plane may have nuclei, so no result depends on it.
 _ROW_BITS = 24
 
 # Disc cells have little cytoplasm, so a wider ring would read the neighbours'.
