@@ -125,7 +125,7 @@ def delete_nuclei(draft: Draft, disc: ImageDisc, labels: Collection[int], t: int
 def merge_nuclei(draft: Draft, disc: ImageDisc, labels: Sequence[int], t: int) -> int:
     """Make several nuclei one, which keeps the first's label."""
     if len(set(labels)) < 2:
-        raise InputError("Choose two or more nuclei to merge_nuclei.")
+        raise InputError("Choose two or more nuclei to merge.")
     voxels = _voxels(disc, labels, t)
     if not disc.nuclei[1].volumetric and np.ptp(voxels[1]):
         raise InputError("These nuclei lie in different planes, and this disc's planes are separate.")
