@@ -129,3 +129,16 @@ def test_other_discs_name_two_levels(clone, host):
     assert not found.notes
     assert (found.genotype == cells["genotype"]).mean() > 0.98
     assert found.models["b"].signals[0].genotypes == (clone, host)
+
+
+def test_a_study_names_two_levels_by_its_other_tables(tmp_path):
+    import napari_flyqma as fq
+
+    tables = {"three": lit(culture(800), 1), "two": two_levels(0, 2, 0.4)}
+    for name, cells in tables.items():
+        cells[["x", "y", "marker"]].assign(GFP=scatter(cells)).to_csv(tmp_path / f"{name}.csv", index=False)
+    paths = sorted(tmp_path.glob("*.csv"))
+    with fq.run(
+        paths, out=tmp_path / "out", marker="marker", reporter="GFP", report=False, workers=1
+    ) as study:
+        assert (study.cells.query("disc == 'two'")["genotype"].to_numpy() == tables["two"]["genotype"]).all()

@@ -95,7 +95,7 @@ class Observations:
         count = len(self.values)
         # Hundreds of cells at one point are no neighbourhood, and their paths would fill the memory.
         edges = self.edges[(np.diff(self.links.starts) < 100)[self.edges].all(axis=1)].astype(np.int32)
-        near = sparse.csr_array((np.ones(len(edges), np.float32), tuple(edges.T)), shape=(count, count))
+        near = sparse.csr_array((np.ones(len(edges)), tuple(edges.T)), shape=(count, count))
         near = near + near.T
         paths = near + near @ near
         return paths - sparse.diags_array(paths.diagonal())

@@ -124,10 +124,12 @@ def _has_dark_clone(fit: Fit) -> bool:
 
 def _has_steps(fit: Fit, by_copies: bool) -> bool:
     """Tell whether every class has cells, and steps up from the one below as a genotype would."""
-    if fit.counts.min() < 0.9 or not _is_abrupt(fit):
+    if fit.counts.min() < 0.9:
         return False
     values = fit.corrected()
-    return all(_stands_apart(fit, values, lower, by_copies) for lower in range(fit.size - 1))
+    return all(_stands_apart(fit, values, lower, by_copies) for lower in range(fit.size - 1)) and _is_abrupt(
+        fit
+    )
 
 
 def _is_abrupt(fit: Fit) -> bool:
