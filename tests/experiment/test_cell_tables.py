@@ -8,6 +8,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import napari_flyqma as fq
+from napari_flyqma.io.cell_tables import add_positions, tidy_cells
 from napari_flyqma.study.inputs.sources import table_sources
 from tests.experiment.lab import LEVELS, cells
 
@@ -68,9 +69,9 @@ def test_discs_numbered_in_each_condition_are_annotated_apart(table):
 @pytest.mark.parametrize("column", ["age", "AGE"])
 def test_the_age_of_the_animal_is_no_cells_age(table, column):
     table = table.assign(disc=table["n"], genotype=np.digitize(table["x"] + table["y"], [100, 160]))
-    with_age = fq.compare(table.assign(**{column: 2 + table["n"] // 2}), reporter="Yan")
-    assert_frame_equal(with_age[COUNTS], fq.compare(table, reporter="Yan")[COUNTS])
-    assert not with_age[COUNTS].equals(fq.compare(table, reporter="Yan", age="none")[COUNTS])
+    of_animals, of_cells = (table.assign(**{column: ages}) for ages in (2 + table["n"] // 2, table["x"]))
+    assert_frame_equal(*(fq.compare(rows, reporter="Yan")[COUNTS] for rows in (of_animals, table)))
+    assert ["age" in tidy_cells(add_positions(rows))[0] for rows in (of_animals, of_cells)] == [False, True]
 
 
 @pytest.mark.parametrize("numbered", [False, True])

@@ -223,9 +223,7 @@ def test_the_doubt_comes_before_the_p_value_and_a_sheet_settles_it(tmp_path, cap
     with pytest.raises(SystemExit):
         main(["run", str(tmp_path / "lab"), "--out", str(tmp_path / "study"), *roles])
     printed = capsys.readouterr().out
-    assert (
-        printed.index("Discs (animals): 3") < printed.index("fields of 1 animal") < printed.index("times as")
-    )
+    assert printed.index("Discs (animals): 3") < printed.index("fields of 1 animal") < printed.index("+/+")
     page = (tmp_path / "study" / "report.html").read_text("utf-8")
     assert page.index("fields of 1 animal") < page.index('class="findings"')
     assert pd.read_csv(tmp_path / "study" / "comparison.csv")["caveat"].str.contains("one animal").all()

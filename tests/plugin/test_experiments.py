@@ -24,7 +24,7 @@ def test_marcm_guts_with_masks_conditions_and_a_gate(user, data, tmp_path):
     assert len(state.snapshot.discs) == 4
     _, marker, reporter, gate = state.channels
     user.choose(channels.scheme, "Marked or not")
-    user.choose(channels.tissue, "Wing disc")
+    user.choose(channels.tissue, "No age")
     user.set_roles(marker=marker, reporter=reporter)
     discs = user.tab("Discs")
     for line, name in enumerate(state.snapshot.discs):

@@ -75,7 +75,7 @@ class Series:
     refusal : str or None
         Why it has no sound reading; `planes` and `stack` are then None.
     position : (y, x) or None
-        Where it lay on the stage, in micrometres. Only those of one file can be compared.
+        Where it lay on the stage, in micrometres. Files of two slides may share a place.
     """
 
     index: int
@@ -147,7 +147,7 @@ def list_series(path: AnyPath, axes: str | None = None) -> list[Series]:
     count = sum(math.prod(series.planes.shape[:3]) for series in found if series.planes)
     limits.refuse_past(count, limits.FILE_PLANES, "planes", path)
     if len(found) == 1:
-        return [replace(found[0], name=image_name(file), position=None)]
+        return [replace(found[0], name=image_name(file))]
     if any(series.position for series in found) and not _lie_apart(found):
         found = [replace(series, position=None) for series in found]
     unique = len({series.name for series in found}) == len(found) and all(series.name for series in found)
