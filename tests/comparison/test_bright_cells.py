@@ -34,3 +34,9 @@ def test_a_reporter_with_a_long_tail_gives_no_wild_ratios():
     cells = cells.assign(genotype=(cells.y > cells.y.median()).astype(int), border=False)
     draws = [rng.lognormal(0, 0.3, len(cells)) * (rng.random(len(cells)) < 0.1) for _ in range(40)]
     assert sum(compare(cells.assign(GFP=draw), ["GFP"]).table["p"][0] < 0.05 for draw in draws) <= 4
+
+
+@pytest.mark.parametrize(("bright", "capped"), [(8, 8), (14, 0)])
+def test_bright_cells_that_are_over_a_twentieth_of_a_genotype_are_a_cell_type(bright, capped):
+    levels, genotype = np.where(np.arange(4000) < bright, 20.0, 1.0), (np.arange(4000) < 200).astype(int)
+    assert (cap_outliers(levels, genotype) < levels).sum() == capped

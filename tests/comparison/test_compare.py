@@ -3,15 +3,22 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
 from napari_flyqma.clones import find_clones
-from napari_flyqma.comparison import ComparisonSettings, combine_discs, compare, compare_disc
+from napari_flyqma.comparison import (
+    ComparisonSettings,
+    combine_discs,
+    compare,
+    compare_conditions,
+    compare_disc,
+)
 from napari_flyqma.comparison.filters import FATES
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.notes import codes
+from napari_flyqma.model.uncertainty import Uncertainty
 from tests.comparison.mosaics import experiment, lattice, made_up_clones, mosaic, stripe
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -23,9 +30,9 @@ def rng():
     return np.random.default_rng(0)
 
 
-def headline(cells, reporter="GFP", nuclear=None, **settings):
+def headline(cells, reporter="GFP", nuclear=None, **options):
     """The row for genotype 1 over genotype 0."""
-    return compare(cells, [reporter], ComparisonSettings(**settings), nuclear=nuclear).table.iloc[0]
+    return compare(cells, [reporter], ComparisonSettings(**options), nuclear=nuclear).table.iloc[0]
 
 
 def test_a_twofold_effect_on_a_stripe(rng):
@@ -253,3 +260,32 @@ def test_a_blank_disc_is_left_out_and_named(rng):
     assert result.table.discs[0] == 3
     assert result.shares.empty
     assert codes(result.notes) == {"no-signal"}
+
+
+@pytest.mark.parametrize(("marked", "compared"), [(2, 0), (3, 3), (12, 12), (19, 7)])
+def test_a_small_clone_needs_three_cells_and_keeps_its_border_if_it_has_little_else(rng, marked, compared):
+    cells = lattice(11, rng, jitter=0.02).assign(GFP=rng.lognormal(0, 0.1, 121))
+    cells["genotype"] = np.hypot(cells.y - cells.y[60], cells.x - cells.x[60] - 1).rank() <= marked
+    assert headline(cells, exclude_borders=True).cells_b == compared
+
+
+@pytest.mark.parametrize(("mean", "has_ratio"), [(0.14, False), (0.3, True)])
+def test_levels_that_scatter_about_zero_have_no_ratio(rng, mean, has_ratio):
+    cells = mosaic(rng).assign(GFP=rng.normal(size=900))
+    row = headline(cells.assign(GFP=cells.GFP - cells.groupby("genotype").GFP.transform("mean") + mean))
+    assert pd.notna(row.fold_change) == has_ratio
+
+
+@settings(max_examples=40)
+@given(st.integers(0, 10**6), st.integers(4, 60), st.sampled_from([0, 0.2, 5]), st.booleans())
+def test_any_small_experiment_gives_a_ratio_against_the_control_or_a_reason(seed, count, level, yes_no):
+    rng = np.random.default_rng(seed)
+    columns = {"y": 6, "x": 6, "z": 2, "genotype": 3, "area": 4, "DAPI": 3, "disc": 2, "condition": 2}
+    cells = pd.DataFrame({name: rng.integers(0, most, 4 * count) for name, most in columns.items()})
+    cells = cells.assign(GFP=rng.normal(level, 1, len(cells)), confidence=rng.random(len(cells)))
+    cells["condition"] = np.array(["wt", "mutant"])[cells.condition]
+    doubts = {"GFP": [Uncertainty("leak", cells.genotype.to_numpy(float), 0.1, 0, level, shared=True)]}
+    options = ComparisonSettings(yes_no=("GFP",) * yes_no)
+    result = compare(cells, ["GFP"], options, nuclear="DAPI", uncertainties=doubts)
+    for table in (result.table, compare_conditions(result, None, None, {0: "wt", 1: "mutant"})):
+        assert (table.p.between(0, 1) | (table.reason != "")).all()

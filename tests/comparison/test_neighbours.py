@@ -121,3 +121,14 @@ def test_planes_count_for_more_only_if_they_cut_other_nuclei(rng):
     others = [plane.GFP, *rng.lognormal(0, 0.25, (3, len(plane)))]
     assert width([plane.GFP] * 4) == pytest.approx(width([plane.GFP]), rel=0.15)
     assert width(others) < 0.75 * width([plane.GFP])
+
+
+def test_the_row_speaks_of_the_border_from_a_p_of_one_in_a_hundred(rng):
+    cells = find_clones(troubled(count=3, side=18)(rng))
+    outside = cells.border & (cells.genotype == 0)
+    rows = pd.DataFrame(
+        headline(cells.assign(GFP=cells.GFP * (1 + s * outside))) for s in np.arange(0, 0.4, 0.02)
+    )
+    assert rows.p_border.between(0.005, 0.01).any()
+    assert rows.p_border.between(0.01, 0.02).any()
+    assert ((rows.reason != "") == (rows.p_border < 0.01)).all()

@@ -23,6 +23,7 @@ def tables():
     plane = mosaic(rng, side=16, clone_cells=20)
     yield pd.concat(plane.assign(z=z, GFP=plane.GFP * rng.lognormal(0, 0.2, 256)) for z in range(3))
     yield plane.assign(z=rng.uniform(0, 60, 256))
+    yield mosaic(rng, side=16, clone_cells=20, odds=(0.25,) * 4)
     for mean in (0.12, 0.3):
         yield plane.assign(GFP=about_zero(rng, mean))
     cells = troubled(side=32, count=20)(rng)

@@ -12,3 +12,9 @@ def test_positive_cells_are_found_however_rare(share):
     called = levels > find_threshold(levels, maybe_none=True)
     assert (called != positive).mean() < 0.01
     assert (called & positive).sum() >= 0.95 * positive.sum()
+
+
+def test_two_classes_that_almost_touch_are_told_apart():
+    positive = np.arange(2000) < 900
+    levels = np.random.default_rng(0).normal(100, 10, 2000) + 50 * positive
+    assert ((levels > find_threshold(levels, maybe_none=True)) != positive).mean() < 0.03

@@ -61,7 +61,7 @@ def draw_superplot(
     count = len(discs)
     alone = "; p speaks for no other animal" if (tested["test"] == "within discs").all() else ""
     reasons = tested.loc[tested["p"].isna(), "reason"]
-    why = "".join(f"\n{plain(fill(shorten(reason, 150), 60))}" for reason in reasons[:1])
+    why = "".join(f"\n{plain(fill(shorten(reason, 260), 66))}" for reason in reasons[:1])
     ax.set_xlabel(f"{count} disc{'s' * (count > 1)}{alone}{why}", size=SMALL if why else None)
 
 
