@@ -96,6 +96,10 @@ def test_grazed_clones_are_not_dimmer_for_it(rng):
     cells = sectioned(rng, grazed=0.6)
     assert headline(cells, "DAPI").fold_change == pytest.approx(1, abs=0.06)
     assert headline(cells, nuclear_size="ignore").fold_change == pytest.approx(0.6, abs=0.06)
+    # Nuclei also vary in size by themselves, so size alone tells only part of the grazing.
+    varied = cells.assign(area=cells.area * rng.lognormal(0, 0.17, len(cells)))
+    assert headline(varied, nuclear_size="match").fold_change < 0.93
+    assert headline(varied, "DAPI").fold_change == pytest.approx(1, abs=0.06)
 
 
 @pytest.mark.parametrize("nuclear", ["DAPI", None])

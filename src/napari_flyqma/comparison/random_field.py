@@ -223,7 +223,11 @@ class Fit:
         # How much each cell's level counts in each factor.
         self._weights = field.whitener.T @ influence / step.noise[:, None]
         self._terms = np.reshape([doubt.term / field.scale for doubt in uncertainties], (-1, len(groups)))
-        self._size = [self._size_term(inverse)] if field.has_size and field.sample.stain.any() else []
+        self._size = []
+        if field.has_size and field.sample.stain.any():
+            term, grazed = self._size_term(inverse)
+            self.levels -= term * grazed
+            self._size = [np.where(grazed, -term, term)]
 
     def contrast(self, first: Booleans, second: Booleans) -> Contrast:
         """Contrast the cells of some groups, marked among the (G,) `groups`, with those of others."""
@@ -260,20 +264,21 @@ class Fit:
         even: Floats = field.levels / (trend / (trend.mean() or 1.0)).clip(min=_FLOORS[0]) * field.unit
         return even - field.lift
 
-    def _size_term(self, inverse: Floats) -> Floats:
+    def _size_term(self, inverse: Floats) -> tuple[Floats, Booleans]:
         """Bound what matching by size may have got wrong, with the stain as a control.
 
         A grazed nucleus is dim in every channel. So if grazing is why two genotypes differ in size, their
-        stain is alike at like size. What is left of its difference, the reporter may share.
+        stain is alike at like size. What is left of its difference, the reporter may share. It likely does
+        in the groups marked as grazed, whose nuclei are both smaller and dimmer, or larger and brighter.
         """
         step = self._step
         stain = step.design.T @ self._field.whiten(self._field.sample.stain * step.expected / step.noise)
         stain_slope = step.inverse[-1] @ stain
+        brighter, larger = stain @ inverse, -inverse[-1] / step.inverse[-1, -1]
         # The most that the groups' difference in size can explain.
-        most = np.abs(stain_slope * inverse[-1] / step.inverse[-1, -1])
+        most = np.abs(stain_slope * larger)
         shared = np.clip(step.coefficients[-1] / stain_slope, 0, 1) if stain_slope > 0 else 0.0
-        term: Floats = self._unit * shared * np.clip(stain @ inverse, -most, most)
-        return term
+        return self._unit * shared * np.clip(brighter, -most, most), brighter * larger > 0
 
 
 def earlier_neighbours(points: Floats, sheet: Integers) -> tuple[Integers, Floats]:
