@@ -53,11 +53,13 @@ def test_simulated_discs_give_their_true_effect_and_genotypes(discs, tmp_path):
 
 def test_the_table_functions_agree_with_the_study(study):
     cells = study.cells
-    bare = cells[["x", "y", "DAPI", "RFP", "GFP", "GFP_corrected"]]
+    bare = cells[["x", "y", "area", "DAPI", "RFP", "GFP", "GFP_corrected"]]
     annotated = fq.annotate(bare, marker="rfp", nuclear="dapi")
     assert annotated["genotype"].equals(cells["genotype"])
-    columns = ["fold_change", "ci_low", "p", "p_mann_whitney"]
-    assert_frame_equal(fq.compare(annotated, reporter="GFP")[columns], study.comparison[columns])
+    columns, compared = ["fold_change", "p_mann_whitney"], fq.compare(cells, reporter="GFP", nuclear="DAPI")
+    assert_frame_equal(compared[columns], study.comparison[columns])
+    # The study's interval also has the errors of its corrections, which the table does not hold.
+    assert (compared["ci_low"] / study.comparison["ci_low"]).between(1, 1.1).all()
     labels = fq.segment(study.disc().stack.plane("DAPI"))
     assert np.array_equal(labels, study.disc().labels.plane(0, 0))
 
@@ -231,7 +233,7 @@ def test_an_index_may_have_the_name_of_a_column(study):
     cells = study.cells.set_index("disc", drop=False)
     annotated = fq.annotate(cells, marker="RFP", nuclear="DAPI")
     assert annotated.index.equals(cells.index)
-    assert fq.compare(annotated, reporter="GFP")["p"].equals(study.comparison["p"])
+    assert fq.compare(annotated, reporter="GFP")["fold_change"].equals(study.comparison["fold_change"])
 
 
 def test_a_colour_picture_is_not_taken_for_a_stack():

@@ -116,6 +116,14 @@ def test_a_table_keeps_its_correction_and_is_told_what_it_loses(tmp_path):
         run(tmp_path, tmp_path / "study" / "cells.csv")
 
 
+def test_what_a_study_withholds_its_table_withholds_too(tmp_path):
+    study = run(tmp_path / "first", draw(tmp_path / "a.tif", cytoplasm=0))
+    table = tmp_path / "first" / "study" / "cells.csv"
+    for result in (fq.compare(fq.read_cells(table), "GFP"), run(tmp_path, table).comparison):
+        assert result["fold_change"].isna().all()
+        assert np.allclose(result["fold_change_most"], study.comparison["fold_change_most"], rtol=0.02)
+
+
 def test_a_control_settles_a_marker_that_is_only_in_nuclei(tmp_path):
     control = draw(tmp_path / "control.tif", cytoplasm=0, reporter=0)
     study = run(tmp_path, draw(tmp_path / "a.tif", cytoplasm=0), control=control)

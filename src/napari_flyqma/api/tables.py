@@ -17,6 +17,7 @@ from napari_flyqma.model.columns import find_column, numbers
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.progress import Progress, one_of, silent
 from napari_flyqma.model.schemes import UNLABELLED
+from napari_flyqma.model.uncertainty import read_open_columns
 from napari_flyqma.study.recipe import read_model
 
 Model = annotation.AnnotationModel | str | PathLike[str] | None
@@ -171,6 +172,7 @@ def compare_table(
         reporters,
         comparison.ComparisonSettings.parse(settings),
         nuclear=nuclear,
+        uncertainties={name: read_open_columns(cells, name) for name in reporters},
         progress=progress,
     )
     return replace(result, notes=(*notes, *result.notes))

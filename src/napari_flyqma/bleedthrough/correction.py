@@ -17,6 +17,7 @@ from napari_flyqma.model.arrays import Floats
 from napari_flyqma.model.errors import InputError, first_few
 from napari_flyqma.model.notes import Note
 from napari_flyqma.model.roles import Roles
+from napari_flyqma.model.uncertainty import open_columns, read_open_columns
 
 Row: TypeAlias = dict[str, Any]
 
@@ -40,11 +41,14 @@ class Correction:
     notes: tuple[Note, ...] = ()
 
     def columns(self, image: str) -> dict[str, Floats]:
-        """Return one image's `<reporter>_corrected` and `<reporter>_background`."""
-        own = self.reporters[image].items()
-        return {columns.corrected(name): one.levels for name, one in own} | {
-            columns.background(name): one.background for name, one in own if one.background is not None
-        }
+        """Return one image's `<reporter>_corrected`, `<reporter>_background` and `<reporter>_open_...`."""
+        found = {}
+        for name, one in self.reporters[image].items():
+            found[columns.corrected(name)] = one.levels
+            if one.background is not None:
+                found[columns.background(name)] = one.background
+            found |= open_columns(name, one.uncertainties)
+        return found
 
 
 def correct(
@@ -214,7 +218,7 @@ def _in_table(
     levels = columns.numbers(
         cells, columns.corrected(target) if columns.corrected(target) in cells else target
     )
-    return Corrected(levels), [
+    return Corrected(levels, uncertainties=read_open_columns(cells, target)), [
         _row(name, "none", doubt=("no-image", _NO_IMAGE.format(target))) for name in sources
     ]
 

@@ -1,8 +1,13 @@
 """What is not known about a correction, which the comparison carries into its interval and bounds."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
+import pandas as pd
+
 from napari_flyqma.model.arrays import Floats
+from napari_flyqma.model.columns import corrected, numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,3 +40,31 @@ class Uncertainty:
     most: float = 0.0
     shared: bool = False
     remedy: str = ""
+
+
+def open_columns(reporter: str, uncertainties: Iterable[Uncertainty]) -> dict[str, Floats]:
+    """Return, as columns of the cell table, how much more each open correction may take from each cell.
+
+    With them, a table that is compared apart from its study gives no number that the study withholds.
+    """
+    return {
+        f"{reporter}_open_{one.code.replace('-', '_')}{side}": bound * one.term
+        for one in uncertainties
+        for side, bound in (("", one.most), ("_low", one.least))
+        if bound and one.term.any()
+    }
+
+
+def read_open_columns(cells: pd.DataFrame, reporter: str) -> tuple[Uncertainty, ...]:
+    """Return the uncertainties that `open_columns` wrote beside a reporter's corrected levels."""
+    start = f"{reporter}_open_"
+    names = (
+        [name for name in map(str, cells) if name.startswith(start)] if corrected(reporter) in cells else []
+    )
+    remedy = "The table's correction is open by as much as {}. Settle that in the study that it came from."
+    return tuple(
+        Uncertainty(
+            name.removeprefix(start), np.nan_to_num(numbers(cells, name)), most=1, remedy=remedy.format(name)
+        )
+        for name in names
+    )
