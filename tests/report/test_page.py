@@ -88,15 +88,15 @@ def test_the_methods_count_the_stray_cells(discs, tmp_path):
     cells.to_csv(tmp_path / "a.csv", index=False)
     roles = {"marker": "marker", "reporter": "reporter", "age": "none", "exclude_borders": False}
     study = fq.run(tmp_path / "a.csv", out=tmp_path / "study", report=False, **roles)
-    assert "1 stray cell," in write_methods(study.results).paragraphs[1]
+    assert "1 outlying cell," in write_methods(study.results).paragraphs[1]
 
 
 def test_the_methods_say_what_was_done(study):
     before = words(write_page(study).select_one(".prose"))
     assert "by hand" not in before
-    assert "position along x" in before
+    assert "among neighbouring cells" in before
     assert "local background was subtracted" in before
-    assert "stray" not in before
+    assert "outlying" not in before
     assert f"napari-flyqma {fq.__version__}" in before
     study.set_genotype([0, 1], 2)
     study.delete_nuclei([int(study.cells["label"].iloc[-1])])
@@ -182,7 +182,11 @@ def test_names_stay_text_in_the_page_and_its_plots(awkward):
     page = read_page(awkward)
     assert not page.select("script")
     assert page.h1.text == "$x_$ in $y_$ against <b>wt"
-    assert [row.a.text for row in page.select("#discs > .scroll tbody tr")] == ["<script>", "=1+1", "$x_$"]
+    assert [row.a.text for row in page.select("#discs > .scroll tbody")[0]("tr")] == [
+        "<script>",
+        "=1+1",
+        "$x_$",
+    ]
     assert {"<script>", "=1+1", "$x_$", "</style>", "_a", "$y_$ (1)"} <= set(plot_texts(page))
 
 

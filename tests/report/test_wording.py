@@ -18,7 +18,7 @@ ROW = {
 def test_a_row_is_one_sentence_with_every_number():
     assert describe_row(pd.Series(ROW), make_scheme()) == (
         "GFP (mutant) is 2.01 times as high in +/+ as in −/− (95% interval 1.80 to 2.25; p = 0.0012; "
-        "4 discs; 300 and 1,200 cells; 2.60 before the bleedthrough correction)."
+        "4 discs; 300 and 1,200 cells; 2.60 before correction)."
     )
 
 

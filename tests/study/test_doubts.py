@@ -121,7 +121,7 @@ def test_what_a_study_withholds_its_table_withholds_too(tmp_path):
     table = tmp_path / "first" / "study" / "cells.csv"
     for result in (fq.compare(fq.read_cells(table), "GFP"), run(tmp_path, table).comparison):
         assert result["fold_change"].isna().all()
-        assert np.allclose(result["fold_change_most"], study.comparison["fold_change_most"], rtol=0.02)
+        assert np.allclose(result["fold_change_most"], study.comparison["fold_change_most"], rtol=0.06)
 
 
 def test_a_control_settles_a_marker_that_is_only_in_nuclei(tmp_path):

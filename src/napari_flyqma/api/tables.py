@@ -16,6 +16,7 @@ from napari_flyqma.model.arrays import Array
 from napari_flyqma.model.columns import find_column, numbers
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.model.progress import Progress, one_of, silent
+from napari_flyqma.model.roles import stain_column
 from napari_flyqma.model.schemes import UNLABELLED
 from napari_flyqma.model.uncertainty import read_open_columns
 from napari_flyqma.study.recipe import read_model
@@ -35,7 +36,8 @@ def annotate(table: pd.DataFrame, marker: str | Sequence[str], **options: Any) -
         A row a cell, with `x`, `y` and the marker; optionally `disc`, `t`, `z` and `genotype_manual`.
     marker : str or list of str
     **options
-        `nuclear`, the stain's column, so that a grazed or shaded nucleus is not taken for a clone;
+        `nuclear`, the stain's column (by default one called DAPI or Hoechst), so that
+        a grazed or shaded nucleus is not taken for a clone;
         `scheme`, `method`, `genotypes` and `shared`, as in the recipe; `model`, a saved model to apply;
         `use_manual=True` to fit with `genotype_manual` as evidence; `x` and `y` to name the positions.
 
@@ -81,7 +83,7 @@ def annotate_table(
         cells.assign(disc=_image_names(cells)) if "image" in cells or "condition" in cells else cells,
         find_columns(cells, marker),
         annotation.AnnotationSettings.parse(({"scheme": model.scheme} if model else {}) | settings),
-        nuclear=nuclear,
+        nuclear=nuclear or stain_column(cells.columns),
         fixed=manual if use_manual else None,
         model=model,
         progress=progress,
@@ -133,7 +135,7 @@ def compare(cells: pd.DataFrame, reporter: str | Sequence[str], **options: Any) 
         `excluded` and `age` are used where present.
     reporter : str or list of str
     **options
-        The comparison's settings, as in the recipe; `nuclear`, the stain's column, for `normalize=True`;
+        The comparison's settings, as in the recipe; `nuclear`, the stain's column, as for `annotate`;
         `x` and `y` to name the positions.
 
     Returns
@@ -171,7 +173,7 @@ def compare_table(
         _images_as_frames(cells).drop(columns="border", errors="ignore"),
         reporters,
         comparison.ComparisonSettings.parse(settings),
-        nuclear=nuclear,
+        nuclear=nuclear or stain_column(cells.columns),
         uncertainties={name: read_open_columns(cells, name) for name in reporters},
         progress=progress,
     )

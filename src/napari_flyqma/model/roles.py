@@ -49,6 +49,12 @@ class Roles(Settings):
         )
 
 
+def stain_column(columns: Iterable[object]) -> str | None:
+    """Return the one column whose whole name says that it is a nuclear stain, if there is one."""
+    stains = [name for name in map(str, columns) if _NUCLEAR_STAIN.fullmatch(name)]
+    return stains[0] if len(stains) == 1 else None
+
+
 def find_channel(name: str, channels: Sequence[str]) -> int:
     """Return the index of a channel given by its name, in any letter case, or as C1, C2, ..."""
     wanted = str(name).strip()
