@@ -59,6 +59,11 @@ CASES = {
     "none": (lambda: drawn(lambda c, g, s: s * patches(c, 0.4), 0.2, np.ones_like), {}, 0.99),
     "specks": (specked, {"scheme": "binary", "nuclear": "stain"}, 0.85),
     "shared": (discs, {"shared": True}, 0.95),
+    "labelled": (
+        lambda: drawn(lambda c, g, s: 2.0**g * s, 0.3, lambda g: np.maximum(g, 1)),
+        {"fixed": np.where(np.arange(600) % 100, -1, np.maximum(culture(600, 4.0)["genotype"], 1))},
+        0.85,
+    ),
     "planes": (planes, {}, 0.9),
     "twins": (
         lambda: drawn(lambda c, g, s: g * s).assign(other=lambda c: (2 - c["genotype"]) * scatter(c, seed=4)),

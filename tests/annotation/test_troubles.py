@@ -142,3 +142,41 @@ def test_a_study_names_two_levels_by_its_other_tables(tmp_path):
         paths, out=tmp_path / "out", marker="marker", reporter="GFP", report=False, workers=1
     ) as study:
         assert (study.cells.query("disc == 'two'")["genotype"].to_numpy() == tables["two"]["genotype"]).all()
+
+
+def spotted(spots):
+    """A grid of unmarked nuclei of radius 1, with the (level, displacement) of some rows given."""
+    y, x = np.indices((20, 20)).reshape(2, -1)
+    cells = pd.DataFrame({"y": y, "x": x + y % 2 / 2, "area": np.pi, "marker_displacement": 0.01})
+    cells["marker"] = scatter(cells, 0.05)
+    cells.loc[list(spots), ["marker", "marker_displacement"]] = list(spots.values())
+    return call(cells, scheme="binary").genotype[list(spots)].tolist()
+
+
+def test_real_marked_nuclei_are_somewhat_off_centre_and_specks_more_so():
+    assert spotted({210: (50, 0.13)}) == [1]
+    assert spotted({210: (50, 0.3)}) == [-1]
+
+
+@pytest.mark.parametrize(("level", "genotype"), [(80, -1), (160, 1)])
+def test_a_pair_among_specks_is_trusted_only_if_far_brighter(level, genotype):
+    specks = dict.fromkeys([42, 46, 50, 54], (12, 0.5))
+    assert spotted(specks | dict.fromkeys([210, 211], (level, 0.01)))[-2:] == [genotype] * 2
+
+
+def test_a_wide_class_may_hide_a_twin_spot():
+    cells = two_levels(0, 1, 0.2)
+    assert "two-levels" in codes(call(cells.assign(marker=cells["marker"] * scatter(cells, 0.35, 7))).notes)
+
+
+@pytest.mark.parametrize(("contrast", "settled"), [(0.18, True), (0.4, False)])
+def test_a_faint_nucleus_is_empty_but_one_of_nearly_half_is_not(contrast, settled):
+    cells = two_levels(0, 1, 0.2, floor=1)
+    surround = cells["marker"] - 0.7 * np.where(cells["genotype"] == 0, contrast, 1)
+    assert (not call(cells.assign(marker_surround=surround)).notes) == settled
+
+
+def test_other_discs_settle_nothing_between_their_levels():
+    doubtful = two_levels(0, 1.45, 0.4).assign(disc="b")
+    found = annotate(pd.concat([lit(culture(800), 1).assign(disc="a"), doubtful]), ["marker"])
+    assert codes(found.notes) == {"two-levels"}
