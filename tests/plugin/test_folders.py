@@ -1,6 +1,7 @@
 """An experiment is opened from its folder, or from files that are dropped together."""
 
 import numpy as np
+import tifffile
 from qtpy.QtCore import QItemSelectionModel
 
 import napari_flyqma as fq
@@ -75,3 +76,19 @@ def test_open_images_that_are_planes_join_as_one_stack_and_others_keep_their_mas
         ("c", 1, True),
     ]
     assert not panel.add_open.isVisible()
+
+
+def test_files_whose_channels_are_in_two_orders_keep_their_own(user, tmp_path):
+    names = np.array(["DAPI", "GFP", "RFP"])
+    for seed, order in enumerate(([2, 0, 1], [0, 1, 2])):
+        metadata = {"axes": "CYX", "Channel": {"Name": names[order].tolist()}}
+        tifffile.imwrite(tmp_path / f"{seed}.ome.tif", picture(seed)[order], metadata=metadata)
+    user.viewer.open(sorted(tmp_path.iterdir()), stack=True, plugin="napari-flyqma")
+    user.wait()
+    user.analyse(marker="RFP", reporter="GFP")
+    user.press(user.tab("Discs").add_open)
+    for seed in (0, 1):
+        user.state.show_disc(str(seed))
+        user.wait()
+        np.testing.assert_array_equal(user.viewer.layers["RFP"].data, picture(seed)[2])
+        np.testing.assert_array_equal(user.state.disc.stack.plane("RFP"), picture(seed)[2])
