@@ -6,9 +6,11 @@ from matplotlib.text import Text
 from napari_flyqma.clones import find_clones, measure_clones, measure_coverage
 from napari_flyqma.comparison import compare
 from napari_flyqma.model.schemes import make_scheme
+from napari_flyqma.model.uncertainty import Uncertainty
 from napari_flyqma.plots import clones as clone_plots
 from napari_flyqma.plots import comparison as plots
 from napari_flyqma.plots.groups import describe_ratio
+from napari_flyqma.report.wording import describe_row
 from tests.comparison.mosaics import experiment
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -81,3 +83,15 @@ def test_the_gate_counts_the_cells_that_it_keeps():
 def test_a_wide_interval_is_written_in_plain_digits():
     assert describe_ratio(0.82, 0.05191, 1294.6, 0.79) == "×0.82 (0.0519 to 1290), p = 0.79"
     assert describe_ratio(2, 0, np.inf, 0.5) == "×2 (0 to ∞), p = 0.5"
+
+
+@pytest.mark.parametrize("draw", [plots.draw_superplot, plots.draw_effects])
+def test_a_withheld_result_is_shown_by_its_bounds(draw):
+    cells = experiment(np.random.default_rng(0), 3, fold=2, side=14, clone_cells=20, odds=(0.5, 0.5))
+    leak = Uncertainty("leak", (cells.GFP * cells.genotype).to_numpy(), most=0.5, remedy="Add a control.")
+    result = compare(cells, ["GFP"], uncertainties={"GFP": [leak]})
+    row, ax = result.table.iloc[0], Figure().subplots()
+    draw(ax, result, "GFP", SCHEME)
+    assert [text.get_text()[:8] for text in ax.texts] == ["withheld"]
+    bounds = f"between {row.fold_change_least:#.3g} and {row.fold_change_most:#.3g}. Add a control."
+    assert describe_row(row, SCHEME).endswith(bounds)
