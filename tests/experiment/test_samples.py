@@ -47,13 +47,19 @@ def test_refusals(tmp_path, text, cause):
 
 
 def read(tmp_path, text):
-    (tmp_path / "s.csv").write_text(text)
+    (tmp_path / "s.csv").write_text(text, "utf-8")
     return read_samples(tmp_path / "s.csv")
 
 
 @pytest.mark.parametrize("column", ["disc", "Fly", "larva_id", "Animal"])
 def test_an_animal_is_known_by_its_name_in_any_spelling_and_its_condition(tmp_path, column):
-    rows = ["a.tif,Wing 1,wt", "b.tif,wing1,WT", "c.tif,wing 1 1,wt", "d.tif,wing 11,wt", "e.tif,wing 1,RNAi"]
+    rows = [
+        "a.tif,Wing\u00a01,wt",
+        "b.tif,wing1,WT",
+        "c.tif,wing 1 1,wt",
+        "d.tif,wing 11,wt",
+        "e.tif,wing 1,RNAi",
+    ]
     found = read(tmp_path, "\n".join([f"file,{column},treatment", *rows]))
     assert [i.disc for i in found.images] == ["Wing 1", "Wing 1", "wing 1 1", "wing 11", "Wing 1 (RNAi)"]
     assert codes(found.notes) == {"disc-in-two-conditions"}

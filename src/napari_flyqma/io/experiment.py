@@ -100,7 +100,7 @@ def one_spelling(names: Iterable[str]) -> dict[str, str]:
     spelled = {}
     for name in names:
         spaced = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
-        spelled[name] = first.setdefault(re.sub(r"(?<!\d) | (?!\d)", "", spaced), name)
+        spelled[name] = first.setdefault(re.sub(r"(?<!\d) | (?!\d)", "", spaced), " ".join(name.split()))
     return spelled
 
 
