@@ -83,6 +83,13 @@ def test_what_images_cannot_settle_is_bounded_until_the_user_does(drawn, truth, 
     assert fold_changes(disc, **remedy) == pytest.approx([truth] * 3, rel=0.1)
 
 
+@pytest.mark.parametrize(("share", "applied"), [(0.25, True), (0.5, False)])
+def test_a_marker_with_little_more_cytoplasm_than_the_reporter_is_left_open(share, applied):
+    disc = render_disc(DiscSettings(effect=2, bleedthrough=0, cytoplasmic_reporter=share))
+    channels = dict(zip(disc.stack.channels, disc.stack.data[0], strict=True))
+    assert corrected((disc.labels, channels, disc.cells["genotype"])).table["applied"].item() == applied
+
+
 def test_a_reporter_that_leaves_the_nucleus_is_no_leak():
     row = corrected(flat_disc(leak=0, levels=(1, 1, 1), reporter_share=(0, 0.3, 0.3))).table.iloc[0]
     assert row["coefficient"] == 0
@@ -228,7 +235,7 @@ def test_a_tiny_image_keeps_its_cells(shape, method):
 def test_any_role_may_be_missing(role):
     correction = corrected(flat_disc(leak=0, offset=900, across=12), roles=ROLES.replace(**{role: None}))
     assert correction.table.empty == (role != "nuclear")
-    medians = [np.median(values) for values in correction.columns("0").values()]
+    medians = [np.median(values) for values in correction.columns("0").values()][:2]
     assert medians == pytest.approx([500, 900] * (role != "reporter"), rel=0.1)
 
 

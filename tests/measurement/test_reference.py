@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_flyqma.measurement import MeasurementSettings, measure
+from napari_flyqma.measurement.clipping import expected_excess
 
 
 def test_levels(pinned):
@@ -22,4 +23,12 @@ def test_levels(pinned):
             *frame, settings=MeasurementSettings(ring="D"), pixel_size=(None, size, size), plain=True
         )
         numbers[f"ring {size}"] = rings["D"].mean()
+    # A ceiling that grazes some nuclei, and a cell whose line is free to rise.
+    grazed = {name: one.clip(max=1095) for name, one in frame[1].items()}
+    numbers["grazed"] = measure(frame[0], grazed)["D_restored"].mean()
+    for step in (3, 30):
+        guide = np.r_[rng.normal(size=50), np.full(50, step)]
+        levels = np.r_[guide[:50] + rng.normal(0, 0.01 * step, 50), np.full(50, 2.9)]
+        numbers[f"free {step}"] = expected_excess(levels, guide, -np.inf, 2.9).mean()
+        numbers[f"far {step}"] = expected_excess(levels, guide + 50 * (levels == 2.9), -np.inf, 2.9).mean()
     pinned(numbers, rel=1e-7)

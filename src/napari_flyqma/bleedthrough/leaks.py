@@ -24,6 +24,9 @@ CLEAR = 2.5
 # However many cells there are, a step is uncertain by this part of the reporter's level. Cells of two
 # genotypes are not outlined quite alike: in rendered discs the equation above is off by about this.
 _MODEL_ERROR = 0.005
+# Haze and blur make a reporter's share read low. In simulated discs, a marker whose share seemed under twice
+# the reporter's turned a twofold effect into 1.6; at 2.4 times and over it came out right.
+_WELL_ABOVE = 2.0
 # Twin-spot markers add up to a constant. Their sum then steps by under this part of their difference.
 _COLLINEAR = 0.2
 # Three rounds of averaging over neighbours take in about 100 cells. In rendered discs with no leak the step
@@ -105,6 +108,7 @@ def fit_leaks(
         shares, errors = _source_shares(list(steps.values()))
         share = _allow_for_mixing(share, images, target, channels, shares[0])
         settled &= np.abs(shares - share.value) > CLEAR * np.hypot(share.error, errors)
+        settled &= (shares < share.value) | (shares > _WELL_ABOVE * share.value)
     if settled.any():
         seen, unseen = _split_directions(list(steps.values()), settled)
         fits = _fit_steps(steps, seen, share)
