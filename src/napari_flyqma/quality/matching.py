@@ -77,13 +77,16 @@ def profile_channels(data: LazyArray, stain: int | None = None, reporters: Seque
     """
     frames, _, depth, height, width = data.shape
     step = math.ceil(max(height, width) / _LONGEST_SIDE)
-    size = max(width // step, 1), max(height // step, 1)
+    rows, columns = max(height // step, 1), max(width // step, 1)
 
     def reduced(index: int) -> Floats:
-        planes = np.nan_to_num(
-            np.asarray(data[index // depth, :, index % depth], np.float32), posinf=0, neginf=0
-        )
-        return np.stack([cv2.resize(plane, size, interpolation=cv2.INTER_AREA) for plane in planes])
+        # Whole blocks, which OpenCV averages far faster.
+        planes = np.asarray(data[index // depth, :, index % depth, : rows * step, : columns * step])
+        small = [
+            cv2.resize(plane.astype(np.float32), (columns, rows), interpolation=cv2.INTER_AREA)
+            for plane in planes
+        ]
+        return np.asarray(np.nan_to_num(small, posinf=0, neginf=0))
 
     tried = np.unique(((np.arange(_PLANES_TRIED) + 0.5) * frames * depth / _PLANES_TRIED).astype(int))
     planes = max(map(reduced, tried), key=lambda planes: planes.mean())
