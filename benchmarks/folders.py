@@ -13,6 +13,7 @@ import numpy as np
 import tifffile
 
 from napari_flyqma.io.experiment import doubt_replicates, list_images
+from napari_flyqma.io.images import list_series
 from napari_flyqma.study.inputs.plan import Inputs, read_experiment
 
 FILES = int(sys.argv[1]) if len(sys.argv) > 1 else 10_000
@@ -42,6 +43,8 @@ for title, names in LAYOUTS.items():
             tifffile.imwrite(folder / f"{name}.tif", rng.integers(0, 4096, (32, 32), np.uint16), imagej=True)
         began = time.process_time()
         headers(folder)
+        bare = time.process_time()
+        _ = [list_series(path) for path in folder.rglob("*.tif")]
         read = time.process_time()
         found = read_experiment(
             Inputs([folder]), progress=lambda *_, r=reports: r.append(time.process_time())
@@ -50,7 +53,8 @@ for title, names in LAYOUTS.items():
         shown = time.process_time()
         print(
             f"{title}: {len(table):,} images in {shown - read:.1f} s of CPU, "
-            f"{(shown - read) / (read - began):.1f} times tifffile's {read - began:.1f} s; "
+            f"{(shown - read) / (read - bare):.1f} times that of our headers and "
+            f"{(shown - read) / (bare - began):.1f} times that of tifffile's alone; "
             f"at most {np.diff([read, *reports, shown]).max():.1f} s "
             "between reports of progress"
         )
