@@ -89,3 +89,10 @@ def test_progress_can_cancel():
 
     with pytest.raises(CancelledError):
         annotate(marked(culture(300)), ["marker"], progress=cancel)
+
+
+def test_as_many_colours_are_taken_as_a_genotype_of_one_byte_holds():
+    cells = pd.DataFrame({"y": [0, 0, 9], "x": [0, 10, 5]} | dict.fromkeys("abcdefghi", 1.0))
+    assert (call(cells, list("abcdefgh"), scheme="multicolor").genotype == 0).all()
+    with pytest.raises(InputError, match="markers, not 9"):
+        call(cells, list("abcdefghi"), scheme="multicolor")

@@ -39,6 +39,43 @@ def test_what_dims_the_stain_too_makes_no_clone_and_hides_none(light):
     assert found.confidence.mean() == pytest.approx((found.genotype == cells["genotype"]).mean(), abs=0.015)
 
 
+@pytest.mark.parametrize("stains", [(1, 1, 1.8), (1, 1, 1.35), (1, 1, 0.55), (0.55, 1, 1), (1.8, 1, 1)])
+@pytest.mark.parametrize("doses", [(0.05, 1, 2), (0.5, 1, 2)])
+def test_a_genotype_may_change_its_stain(doses, stains):
+    cells = culture(800, 5.0, 2)
+    cells["marker"] = np.take(doses, cells["genotype"]) * scatter(cells, 0.15)
+    cells["stain"] = np.take(stains, cells["genotype"]) * scatter(cells, 0.12, 1)
+    assert accuracy(cells, nuclear="stain") > 0.97
+
+
+@pytest.mark.parametrize(("marker", "stain", "clones"), [(3, 1.8, True), (5, 0.55, True), (2.2, 2.2, False)])
+def test_marked_cells_may_change_their_stain_but_not_in_step_with_the_marker(marker, stain, clones):
+    cells = culture(800, 5.0, 2)
+    inside = cells["genotype"] == 0
+    cells = cells.assign(
+        genotype=inside * int(clones),
+        marker=marker**inside * scatter(cells, 0.15),
+        stain=stain**inside * scatter(cells, 0.12, 1),
+    )
+    assert accuracy(cells, scheme="binary", nuclear="stain") > 0.99
+
+
+@pytest.mark.parametrize("light", ["grazed", "shadow", "slope"])
+def test_light_makes_no_twin_for_a_clone_that_has_none(light):
+    cells = culture(800, 5.0, 2)
+    cells["genotype"] = np.minimum(cells["genotype"], 1)
+    assert accuracy(lit(cells, LIGHTS[light](cells)), nuclear="stain") > 0.99
+
+
+@pytest.mark.parametrize(("border", "copies"), [(7, 1), (14, 2)])
+def test_a_clone_may_touch_a_bright_tile_by_chance_but_not_all_along(border, copies):
+    y, x = np.indices((24, 24)).reshape(2, -1)
+    genotype = np.where(x >= 16, copies, np.where((x >= 10) & (y < border), 0, 1))
+    cells = pd.DataFrame({"y": y, "x": x + y % 2 / 2, "genotype": genotype})
+    cells["marker"] = (np.where(x >= 16, 2, genotype) + 0.05) * scatter(cells, 0.1)
+    assert accuracy(cells.assign(stain=2 ** (x >= 16) * scatter(cells, 0.03, 1)), nuclear="stain") > 0.99
+
+
 def test_a_stain_that_says_nothing_does_no_harm():
     cells = lit(culture(), 1)
     dense = np.where(cells["genotype"] == 0, 2, 1)

@@ -36,7 +36,7 @@ _CHUNK = 20_000
 _LOWEST = 0.01
 # The paper gives no attenuation factor; this is Fly-QMA 0.4's.
 ATTENUATION = 0.9
-# Enough for the series of Equation 25 to converge to 1e-4.
+# This bounds the time. The series of Equation 25 is then within 1e-4 of its sum; no result depends on more.
 _DIFFUSION_STEPS = 90
 
 

@@ -30,8 +30,8 @@ _DAMPING = 0.7
 _LONGEST_STEP = 0.5
 # A step is expected within this of the dosage model's, by a prior whose heavy tails yield to data.
 _STEP_TOLERANCE = 0.04
-# This keeps the classes in order.
-_LEAST_STEP = 0.01
+# This keeps two classes from being equal after rounding; no result depends on it.
+_LEAST_STEP = 1e-6
 # EM takes beliefs for facts, and so credits the data with about this many times their information.
 _OVERSTATEMENT = 3.0
 # The share of its neighbours' light that a cell can show, chosen on the labelled layer.
@@ -47,8 +47,6 @@ _PATCHY = math.log(2) / 8
 # less than this log likelihood to gain.
 _TOLERANCE = 2e-3
 _SLIGHT_GAIN = 1.0
-# The tails are chosen on a sample of this many cells.
-_TAIL_CELLS = 1500
 
 
 class Prior(NamedTuple):
@@ -257,7 +255,7 @@ class Fit:
         return float(slope @ step) / 2
 
     def _update_tails(self) -> None:
-        rows = self.data.measured[:: 1 + len(self.data.measured) // _TAIL_CELLS]
+        rows = self.data.measured
         if len(rows) < 30:
             return
         likelihood, weight, _, second = self._evidence[:, rows, : self.size]

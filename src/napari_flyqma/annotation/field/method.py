@@ -13,6 +13,7 @@ from napari_flyqma.annotation.field.observations import Observations
 from napari_flyqma.annotation.field.propagation import CLASSES, PAIRS
 from napari_flyqma.annotation.field.selection import select_model
 from napari_flyqma.annotation.field.shading import ShadingBasis
+from napari_flyqma.annotation.field.stain import may_hide_a_step, relative_to_genotype
 from napari_flyqma.annotation.results import Calls, Diagnostics, FieldModel
 from napari_flyqma.annotation.signals import Signal, Tissue
 from napari_flyqma.model.arrays import Booleans, Floats
@@ -31,10 +32,7 @@ def call_by_field(signals: Sequence[Signal], model: FieldModel | None) -> Iterat
     """Label several discs with one model, which is learned from them all unless it is given."""
     specks = [find_debris(signal) for signal in signals]
     signals = [replace(s, values=np.where(d, np.nan, s.values)) for s, d in zip(signals, specks, strict=True)]
-    data = [Observations.of(signal) for signal in signals]
-    found = [
-        select_model(own.patches(_SEARCHED_CELLS), signal) for own, signal in zip(data, signals, strict=True)
-    ]
+    data, found = zip(*map(_fit_disc, signals), strict=True)
     pooled_notes: tuple[Note, ...] = ()
     if model is None and len(signals) > 1:
         model, pooled_notes = _pool(signals, data, [fit for fit, _ in found])
@@ -54,6 +52,26 @@ def call_by_field(signals: Sequence[Signal], model: FieldModel | None) -> Iterat
             fit.genotypes = genotypes
             fit.improve(_REFINING_STEPS, _SWEEPS)
         yield _read_out(fit, signal, debris, model or to_model(fit, genotypes), scores, notes)
+
+
+def _fit_disc(signal: Signal) -> tuple[Observations, tuple[Fit, dict[int, float]]]:
+    """Select a disc's model; and again with the stain taken relative to each genotype's, if these differ."""
+
+    def select(signal: Signal) -> tuple[Observations, tuple[Fit, dict[int, float]]]:
+        data = Observations.of(signal)
+        return data, select_model(data.patches(_SEARCHED_CELLS), signal)
+
+    first = select(signal)
+    if not may_hide_a_step(first[1][0], signal):
+        return first
+    data, (fit, _) = select(replace(signal, tissue=replace(signal.tissue, stain=None)))
+    if fit.size < len(signal.possible):
+        return first
+    if fit.data is not data:
+        fit = fit.moved_to(data)
+        fit.improve(_REFINING_STEPS, _SWEEPS)
+    relative = relative_to_genotype(signal, fit)
+    return first if relative is signal else select(relative)
 
 
 def _read_out(

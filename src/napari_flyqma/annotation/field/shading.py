@@ -20,7 +20,7 @@ _CELLS_A_TERM = 15
 _SIZES = np.array([1e-4, 0.01, 0.02, 0.04, 0.08, 0.16, 0.32])
 #: A slope of this standard deviation is about twofold across a disc. Real discs' DAPI has less of its own.
 STEEP = 0.15
-#: The first group of terms that come from the stain.
+#: The first group of terms that come from the stain. No result depends on which unused number it is.
 STAIN = _DEGREE + 2
 
 
@@ -65,8 +65,7 @@ class ShadingBasis:
         """Add what the stain shows of how well each nucleus is seen; `values` are the marker's log levels."""
         if tissue.stain is None or not len(self.groups) or not np.isfinite(tissue.stain).any():
             return self
-        usual = bright_level(tissue.stain)
-        logs = np.log((tissue.stain / usual).clip(0.05, 20))
+        logs = log_stain(tissue.stain)
         logs = np.nan_to_num(logs - np.nanmedian(logs))
         slope = (logs @ self.terms) / len(logs) * (self.groups == 0)
         slope *= max(1 - STEEP**2 / (slope @ slope + 1e-12), 0)
@@ -96,6 +95,11 @@ class ShadingBasis:
         misfit = (np.log(total) + estimates**2 / total) @ (self.groups[:, None] == self.groups)
         sizes: Floats = _SIZES[misfit.argmin(axis=0)]
         return sizes
+
+
+def log_stain(stain: Floats) -> Floats:
+    """Return the logarithm of (N,) levels of the stain, with zeros and outliers held back."""
+    return np.log((stain / bright_level(stain)).clip(0.05, 20))
 
 
 def _regress_neighbours(values: Floats, terms: Floats, edges: Integers) -> Floats:
