@@ -213,7 +213,8 @@ def test_a_faint_nucleus_is_empty_but_one_of_nearly_half_is_not(contrast, settle
     assert (not call(cells.assign(marker_surround=surround)).notes) == settled
 
 
-def test_other_discs_settle_nothing_between_their_levels():
-    doubtful = two_levels(0, 1.45, 0.4).assign(disc="b")
+@pytest.mark.parametrize("level", [1.2, 1.45, 1.6])
+def test_other_discs_settle_nothing_between_their_levels(level):
+    doubtful = two_levels(0, level, 0.4).assign(disc="b")
     found = annotate(pd.concat([lit(culture(800), 1).assign(disc="a"), doubtful]), ["marker"])
     assert codes(found.notes) == {"two-levels"}

@@ -99,7 +99,8 @@ class ShadingBasis:
 
 def log_stain(stain: Floats) -> Floats:
     """Return the logarithm of (N,) levels of the stain, with zeros and outliers held back."""
-    return np.log((stain / bright_level(stain)).clip(0.05, 20))
+    logs: Floats = np.log((stain / bright_level(stain)).clip(0.05, 20))
+    return logs
 
 
 def _regress_neighbours(values: Floats, terms: Floats, edges: Integers) -> Floats:
