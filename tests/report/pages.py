@@ -23,7 +23,7 @@ def words(element):
 
 def table_after(page, heading):
     """Return the rows of the first table under a heading, each as a mapping."""
-    table = page.find("h3", string=heading).find_next("table")
+    table = page.find(["h3", "summary"], string=heading).find_next("table")
     header = [cell.text for cell in table.select("th")]
     return [
         dict(zip(header, (c.text for c in row.select("td")), strict=True)) for row in table.select("tbody tr")
