@@ -205,6 +205,16 @@ def test_a_study_of_format_2_opens_whole(tmp_path):
     assert list(iter(study.undo, None)) == ["Label cells"]
 
 
+def test_a_study_of_format_3_opens_whole(tmp_path):
+    study = fq.Study.open(shutil.copytree(Path(__file__).parent / "formats" / "3", tmp_path / "3") / "study")
+    areas = study.cells.groupby(["disc", "image"], sort=False)["area"].sum().to_dict()
+    assert list(areas.items()) == [(("a", "a"), 4699), (("fly 1", "b"), 4433), (("fly 1", "c"), 4699)]
+    assert study.cells["genotype_manual"].dropna().to_dict() == {60: 2}
+    assert "computed-anew" not in {note.code for note in study.results.notes}
+    assert len(list(iter(study.undo, None))) == 3
+    assert list(study.results.discs) == ["b", "c", "gone"]
+
+
 def test_an_earlier_study_says_once_that_its_numbers_are_new(tmp_path):
     folder = shutil.copytree(Path(__file__).parent / "formats", tmp_path / "formats") / "2"
     with fq.Study.open(folder) as study:

@@ -1,9 +1,12 @@
-"""Write the fixture of the present format: python tests/study/formats/make.py
+"""Write the fixture of the present format: python tests/study/formats/make.py /experiment
 
+The study is made in the new folder that you name, whose path it records, and is then moved here.
 Run it once, at the commit that ends changes to the format, and never change a fixture afterwards. Then give
 it a test in test_store.py, with the numbers that this prints.
 """
 
+import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +16,9 @@ import napari_flyqma as fq
 from napari_flyqma.study.storage.store import FORMAT_VERSION
 
 ROLES = {"nuclear": "C1", "reporter": "C2", "marker": "C3", "report": False}
-folder = Path(__file__).parent / str(FORMAT_VERSION)
+here, folder = Path(__file__).parent, Path(sys.argv[1])
 (folder / "lab").mkdir(parents=True)
-pixels = np.asarray(fq.read_image(folder.parent / "1" / "disc.ome.tif").data)
+pixels = np.asarray(fq.read_image(here / "1" / "disc.ome.tif").data)
 pixels = pixels[0, :, 0, :96, :96]
 for z, c in np.ndindex(2, 3):
     tifffile.imwrite(folder / "lab" / f"b_z{z}_c{c}.tif", pixels[c] + z, compression="zlib")
@@ -37,3 +40,4 @@ print(table["genotype_manual"].dropna().to_dict())
 for path in study.folder.iterdir():
     if path.name != "study.flyqma":
         path.unlink()
+shutil.move(folder, here / str(FORMAT_VERSION))
