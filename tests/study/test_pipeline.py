@@ -3,13 +3,14 @@ from collections import Counter
 
 import networkx
 import numpy as np
+import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
 import napari_flyqma as fq
 from napari_flyqma.study import pipeline
 from napari_flyqma.study.batch import run_pipeline
-from napari_flyqma.study.steps import Step, step
+from napari_flyqma.study.steps import Step, pixel_step, step
 
 LEFT = fq.Region(outlines=[[(-1, -1), (-1, 150), (300, 150), (300, -1)]])
 EDITS = {
@@ -92,6 +93,15 @@ def test_a_new_step_is_one_entry(two, computed, monkeypatch):
     run_pipeline(two.results)
     assert computed["counts"] == 3
     assert two.results.tables["counts"]["size"].sum() == len(two.cells)
+
+
+def test_a_new_pixel_step_is_one_entry(two):
+    @pixel_step([], task="Counting", reads=[pipeline.labels])
+    def areas(image, _):
+        return pd.DataFrame({"pixels": [np.count_nonzero(image.labels.frame(0))]})
+
+    found = two.results.stacked(areas).set_index("image")["pixels"]
+    assert found.to_dict() == two.cells.groupby("image")["area"].sum().to_dict()
 
 
 def test_the_neighbour_graph_has_the_clones_as_its_components(two):

@@ -1,11 +1,13 @@
 """The steps of an analysis, in order. The command, the API, a batch and the viewer all run these lists.
 
-    image -> labels -> measured -> genotypes -> correction -> cells -> clones, effects -> comparison
+    image -> labels -> measured -> genotypes -> correction -> cells -> clones, effects -> compared
                           \\-> tracked -> linked -> inheritance -> detections -> tracks
 
-Each entry says what one result is for (`per`), which earlier steps it `reads`, and which settings and edits
-it `uses`. A result is computed anew only if one of those has changed, so an entry must name all that its
-function looks at. A `worker_step` only gathers the arguments, and a thread or process makes the call.
+Those are the main steps. Each entry says what one result is for (`per`), which earlier steps it `reads`, and
+which settings and edits it `uses`. A result is computed anew only if one of those has changed, so `uses` must
+name whatever the function looks at that the steps it reads do not. Calling a step on a unit, as in
+`tissue(replicate)`, gives its result. A `worker_step` only gathers the arguments, and a thread or process
+makes the call.
 
 To add a step, write its science in a science package and its entry here. If it makes a table, add a line to
 `MOSAIC_TABLES` or `MOVIE_TABLES`. If it has settings, add them to that package's settings class, from which

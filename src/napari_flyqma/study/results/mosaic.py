@@ -201,7 +201,14 @@ class MosaicResults(Results):
         return {replicate.name: replicate.condition for replicate in self.replicates}
 
     def stacked(self, step: Step[Any, pd.DataFrame]) -> pd.DataFrame:
-        """Return the rows that a step gives each image or replicate, in one table."""
+        """Return the rows that a step gives each image or replicate, in one table.
+
+        Those of a pixel step get the columns `disc` and `image`. A table of cells has no such rows.
+        """
+        if step.per == "pixels":
+            discs = [disc for disc in self.included if not disc.record.table]
+            named = [step(d).assign(disc=d.record.part_of or d.name, image=d.name) for d in discs]
+            return stack_tables(named or [pd.DataFrame(columns=["disc", "image"])])
         units, tables = self.parts(step.per), []
         for index, unit in enumerate(units):
             if not step.is_done(unit):
