@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from qtpy.QtCore import QPointF
 
+from benchmarks.common import another_disc
 from napari_flyqma.io.regions import write_regions
 from napari_flyqma.model.errors import StudyError
 from tests.plugin.user import CTRL, SHIFT, centre, color_at, inner_cells, loop, texts
@@ -346,8 +347,7 @@ def test_an_upset_while_a_worker_runs_loses_nothing(analysed, image, tmp_path, m
     from napari_flyqma import clones
 
     user, state = analysed, analysed.state
-    (tmp_path / "second.ome.tif").write_bytes(image.read_bytes())
-    state.study.add(tmp_path / "second.ome.tif")
+    state.study.add(another_disc(image, tmp_path / "second.ome.tif", 0))
     user.wait()
     folder, cell = state.study.folder, inner_cells(user, 2)[1]
     region = user.tab("Region")

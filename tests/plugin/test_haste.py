@@ -9,7 +9,7 @@ import tifffile
 from qtpy.QtCore import QEvent, QPointF
 from qtpy.QtWidgets import QApplication
 
-from napari_flyqma.study.viewing import results
+from napari_flyqma.plugin import state
 from tests.plugin.user import LEFT, NO_BUTTON, centre, inner_cells, texts
 
 CURVE = [(40, 150), (140, 160), (250, 150)]
@@ -53,8 +53,8 @@ def draw_furrow(user):
 @pytest.fixture
 def let_go(user, image, monkeypatch):
     """Leave the user in Region while an analysis waits for this function to be called."""
-    go, snapshot = threading.Event(), results.snapshot
-    monkeypatch.setattr(results, "snapshot", lambda *args: go.wait(60) and snapshot(*args))
+    go, snapshot = threading.Event(), state.snapshot
+    monkeypatch.setattr(state, "snapshot", lambda *args: go.wait(60) and snapshot(*args))
     user.drop(image)
     user.set_roles(marker="RFP", reporter="GFP")
     user.press(user.dock.header.analyse, wait=False)

@@ -11,6 +11,7 @@ from napari.utils.notifications import notification_manager
 from qtpy.QtCore import QEvent, QObject
 from qtpy.QtWidgets import QAbstractItemView
 
+from benchmarks.common import another_disc
 from tests.plugin.user import centre, inner_cells
 
 
@@ -60,7 +61,7 @@ def test_the_layer_list_marks_the_active_layer(analysed):
 
 def test_blind_mode_paints_no_reporter_between_discs(analysed, image, simulated, tmp_path):
     user, pixels, seen = analysed, simulated.stack.data[0, :, 0], []
-    (tmp_path / "like.ome.tif").write_bytes(image.read_bytes())
+    another_disc(image, tmp_path / "like.ome.tif", 0)
     names = {"axes": "ZCYX", "Channel": {"Name": list(simulated.stack.channels)}}
     tifffile.imwrite(
         tmp_path / "unlike.ome.tif", np.stack([pixels] * 2), metadata=names, photometric="minisblack"

@@ -1,4 +1,5 @@
 import os
+import threading
 
 import numpy as np
 import pandas as pd
@@ -7,6 +8,7 @@ from qtpy.QtCore import QPointF
 
 import napari_flyqma as fq
 from napari_flyqma.io.export import write_image
+from napari_flyqma.plugin import state
 from napari_flyqma.simulation.movie import render_movie, simulate_detections
 from napari_flyqma.simulation.settings import MovieSettings
 from tests.plugin.user import CTRL, PLAIN, centre, texts
@@ -144,3 +146,19 @@ def test_a_still_image_is_refused(user, image):
     user.press(user.tab("Track").track)
     assert "one time point" in str(user.errors.pop())
     assert user.state.study is None
+
+
+def test_cancelling_after_an_edit_leaves_no_outdated_tracks(user, tmp_path, monkeypatch):
+    write_image(tmp_path / "movie.ome.tif", render_movie(SMALL.replace(frames=4)).stack)
+    user.drop(tmp_path / "movie.ome.tif")
+    user.set_roles(nuclear="H2B")
+    user.press(user.tab("Track").track)
+    assert "Tracks" in user.viewer.layers
+    go, snapshot = threading.Event(), state.snapshot
+    monkeypatch.setattr(state, "snapshot", lambda *args: go.wait(60) and snapshot(*args))
+    user.state.study.delete_nuclei([1])
+    user.wait(lambda: user.state.worker.shown)
+    user.press(user.dock.header.cancel, wait=False)
+    go.set()
+    user.wait()
+    assert "Tracks" not in user.viewer.layers

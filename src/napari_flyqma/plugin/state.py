@@ -495,6 +495,9 @@ class ViewerState(QObject):
         for job in self.worker.shown:
             job.cancelled = True
         self._asked = False
+        graph = self.track_graph
+        if graph and self.snapshot and graph.movie.context.state is not self.snapshot.context.state:
+            self.track_graph = None  # those from before the edit were on show only until the new ones came
         self.changed.emit()
 
     @contextmanager
