@@ -7,7 +7,7 @@ from pandas.testing import assert_frame_equal
 
 import napari_flyqma as fq
 from napari_flyqma.quality.matching import Profile, match_channels, profile_channels
-from napari_flyqma.quality.stain import find_stain
+from napari_flyqma.quality.roles import find_stain, is_better_marker
 
 ROLES = {"nuclear": "C1", "reporter": "C2", "marker": "C3", "report": False}
 
@@ -90,6 +90,29 @@ def test_the_marker_given_as_the_stain_is_mended(images, right, tmp_path, marker
     study = fq.run(save(tmp_path, images), out=tmp_path / "study", **roles)
     assert_frame_equal(study.comparison, right)
     assert "stain-changed" in {note.code for note in study.results.notes}
+
+
+@pytest.mark.parametrize(("exchanged", "is_withheld"), [(1, False), (2, True)])
+def test_a_reporter_that_is_the_better_marker_in_many_images_gets_no_fold_change(
+    images, tmp_path, exchanged, is_withheld
+):
+    rng, given = np.random.default_rng(0), [*images, images[0][:, ::-1], images[1][:, ::-1]]
+    for index in range(exchanged):  # a reporter that is the marker, beside a marker with patches of noise
+        noise = np.kron(rng.lognormal(0, 0.15, (36, 36)), np.ones((8, 8)))
+        given[index] = np.stack([given[index][0], given[index][2], given[index][2] * noise]).astype("u2")
+    with fq.run(save(tmp_path, given), out=tmp_path / "study", bleedthrough="none", **ROLES) as study:
+        assert study.comparison["reason"].str.contains("seem to be exchanged").all() == is_withheld
+
+
+@pytest.mark.parametrize(
+    ("levels", "cells", "expected"), [((0, 1, 2), 12, True), ((0, 1, 1), 12, False), ((0, 1, 2), 7, False)]
+)
+def test_only_a_reporter_that_follows_both_steps_is_a_better_marker(levels, cells, expected):
+    copies, noise = np.repeat([0, 1, 2], cells), np.random.default_rng(0).normal(size=(2, 3 * cells))
+    assert (
+        is_better_marker(copies, copies + 0.3 * noise[0], np.take(levels, copies) + 0.05 * noise[1])
+        == expected
+    )
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from napari_flyqma.model.arrays import DEVIATIONS_PER_MAD, Array, Floats, Integers, LazyArray
-from napari_flyqma.quality.stain import find_stain
+from napari_flyqma.quality.roles import find_stain
 
 # These three bound the time, and no result depends on them: so many planes are tried, the brightest is
 # reduced to this many pixels a side or fewer, and an image is held against so many others.

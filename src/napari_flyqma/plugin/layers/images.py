@@ -18,7 +18,15 @@ from qtpy.QtCore import QObject, Qt, Signal
 from napari_flyqma.io.images import image_name
 from napari_flyqma.model.errors import InputError
 from napari_flyqma.plugin.layers.base import VIEW, insert_layers, remove_layers
-from napari_flyqma.plugin.layers.channels import TAG, LayerData, Tag, channel_layers, layer_shape, pixel_size
+from napari_flyqma.plugin.layers.channels import (
+    TAG,
+    LayerData,
+    Tag,
+    channel_layers,
+    frame_shape,
+    layer_shape,
+    pixel_size,
+)
 from napari_flyqma.plugin.napari_faults import lend_units, restore_units
 from napari_flyqma.plugin.state import ViewerState
 from napari_flyqma.plugin.worker import Job, guarded
@@ -49,6 +57,8 @@ class ImageLayers(QObject):
         self.channels: dict[int, Any] = {}
         #: The layer that all others lie over; None for a table, or until an image is split into channels.
         self.reference: Any = None
+        #: The (T, Z, Y, X) of the image in `reference`, which is not yet the state's while layers change.
+        self.reference_shape: tuple[int, ...] = ()
         self.is_settled = self._is_connected = True
         self._shown: tuple[OpenImage | None, bool] | None = None
         self._seen: WeakSet[Any] = WeakSet()
@@ -214,6 +224,7 @@ class ImageLayers(QObject):
         for layer in (*self.viewer.layers, *layers):
             restore_units(layer)
         self._refer_to(next(iter(channels.values()), None))
+        self.reference_shape = frame_shape(image.stack) if image and image.stack else ()
         self.moved.emit()
         self._blinded = self._secret(layers)
         self._reveal(layers)

@@ -20,7 +20,6 @@ from napari_flyqma.plugin.layers.channels import (
     AXIS_LABELS,
     LayerData,
     cell_plane,
-    frame_shape,
     kept_axes,
     on_grid,
     shown_plane,
@@ -107,11 +106,11 @@ class StudyLayers(QObject):
 
     def plane(self) -> Plane:
         """Return the (t, z) in view."""
-        image, reference = self._state.image, self._images.reference
+        shape, reference = self._images.reference_shape, self._images.reference
         if self.genotypes.outlines and self.genotypes.is_shown:
             return shown_plane(self._viewer, self.genotypes.layer, self.genotypes.outlines.array.shape)
-        if image and image.stack and reference in self._viewer.layers:
-            return shown_plane(self._viewer, reference, frame_shape(image.stack))
+        if shape and reference in self._viewer.layers:
+            return shown_plane(self._viewer, reference, shape)
         return 0, 0
 
     def cell_plane(self) -> Plane:

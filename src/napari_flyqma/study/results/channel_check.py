@@ -11,6 +11,7 @@ import numpy as np
 
 from napari_flyqma.model.roles import Roles
 from napari_flyqma.quality.matching import Profile, match_channels
+from napari_flyqma.quality.roles import ENOUGH_VOTES
 
 if TYPE_CHECKING:
     from napari_flyqma.study.discs.disc import Disc
@@ -69,8 +70,7 @@ def check_channels(profiles: dict[Disc, Profile]) -> ChannelCheck:
     }
     wrong = {disc: stain for disc, stain in stains.items() if stain != disc.roles.nuclear}
     for stain, votes in Counter(wrong.values()).most_common(1):
-        # The check misses a wrong stain more often than it invents one, so a third of the images settle it.
-        if 3 * votes >= len(stains) and (votes > 1 or len(stains) == 1) and not check.orders:
+        if votes >= ENOUGH_VOTES * len(stains) and (votes > 1 or len(stains) == 1) and not check.orders:
             check.roles = _with_stain(next(iter(wrong)).roles, stain)
             wrong = dict.fromkeys(stains, stain)
     for disc, stain in wrong.items():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ from napari_flyqma.model.notes import Note, codes
 from napari_flyqma.model.roles import Roles
 from napari_flyqma.model.schemes import UNLABELLED
 from napari_flyqma.quality.matching import OTHER_SETTINGS
+from napari_flyqma.quality.roles import ENOUGH_VOTES, is_better_marker
 
 if TYPE_CHECKING:
     from napari_flyqma.study.results.mosaic import ImageResults, MosaicResults
@@ -31,6 +33,10 @@ _MOST_UNLABELLED = 0.05
 _OUTLIER_DEVIATIONS, _OUTLIER_RATIO = 5.0, 1.5
 _FEWEST_PEERS = 4
 
+_EXCHANGED = (
+    "{0} tells 0, 1 and 2 copies apart better than the marker {1} does, so the two seem to be exchanged. "
+    "Make {0} the marker or, if the roles are right, turn off Check channels (--no-check-channels)."
+)
 _TWO_LEVELS = (
     "The marker has two levels, and the images cannot settle which two genotypes they are. Set the genotypes "
     "that are present (--genotypes), or label a few cells and annotate again."
@@ -136,7 +142,11 @@ def withheld_discs(results: MosaicResults) -> dict[object, str]:
     """Return the reason for each disc, or (disc, reporter), that gives no fold change."""
     reasons: dict[object, str] = {}
     seen: dict[tuple[bytes, ...], str] = {}
+    votes = Counter(reporter for image in results.images for reporter in _better_markers(image))
+    exchanged = [reporter for reporter, count in votes.items() if count >= ENOUGH_VOTES * len(results.images)]
     for replicate in results.replicates:
+        for reporter in exchanged:
+            reasons[replicate.name, reporter] = _EXCHANGED.format(reporter, results.roles.marker[0])
         # Two files of one image, such as a microscope's own and its export, or one disc twice in a table.
         cells = tuple(
             disc.measured[["y", "x", *disc.roles.reporter]].to_numpy(float).tobytes()
@@ -150,6 +160,19 @@ def withheld_discs(results: MosaicResults) -> dict[object, str]:
             for reporter in _miscorrected(image, results.channel_check.gains.get(image.id, {})):
                 reasons[replicate.name, reporter] = _OTHER_SETTINGS
     return reasons
+
+
+def _better_markers(image: ImageResults) -> Iterator[str]:
+    """Yield the reporters of an image that look more like a marker of dosage than its marker does."""
+    disc, cells = image.disc, image.cells
+    is_unsettled = "two-levels" in codes(image.annotation_notes)
+    is_checked = disc.recipe.images.check_channels and not disc.record.table
+    for reporter in (
+        disc.roles.reporter if is_checked and disc.roles.marker and disc.scheme.name == "dosage" else ()
+    ):
+        levels = cells[[disc.roles.marker[0], reporter]].to_numpy(float).T
+        if is_better_marker(cells["genotype_auto"].to_numpy(), *levels, two_will_do=is_unsettled):
+            yield reporter
 
 
 def _miscorrected(image: ImageResults, gains: dict[str, float]) -> Iterator[str]:

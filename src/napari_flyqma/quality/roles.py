@@ -1,4 +1,4 @@
-"""Whether the channel that was given as the nuclear stain is one. A stain shows every nucleus."""
+"""Whether channels fit their roles: a stain shows every nucleus, and a marker tells the genotypes apart."""
 
 from collections.abc import Collection
 
@@ -20,6 +20,10 @@ _NEARLY = 0.8
 _DARK = 0.25
 # The given channel must lack this share of the rival's nuclei, beyond the share that the rival lacks of its.
 _LACKING = 0.1
+#: Both checks miss a wrong role more often than they invent one, so this share of the images settles it.
+ENOUGH_VOTES = 1 / 3
+# Quartiles of fewer cells than this vary by over a third of their range.
+_FEWEST_CELLS = 10
 
 
 def find_stain(planes: Floats, given: int, reporters: Collection[int] = ()) -> int:
@@ -60,6 +64,42 @@ def find_stain(planes: Floats, given: int, reporters: Collection[int] = ()) -> i
         if _dark_share(levels[given], own, others) - _dark_share(levels[rival], others, own) > _LACKING:
             return rival
     return given
+
+
+def is_better_marker(
+    genotype: Integers, marker: Floats, reporter: Floats, *, two_will_do: bool = False
+) -> bool:
+    """Tell whether a reporter parts 0, 1 and 2 copies more cleanly than the marker that they were called by.
+
+    A reporter that is merely off in one genotype does not, since it must do so at both steps.
+
+    Parameters
+    ----------
+    genotype : (N,) ints
+    marker, reporter : (N,) floats
+        Each cell's levels.
+    two_will_do : bool
+        Judge by one step if there are only two genotypes, as is fair where the marker has no dark one.
+
+    Examples
+    --------
+    >>> copies, noise = np.repeat([0, 1, 2], 50), np.random.default_rng(0).normal(size=(2, 150))
+    >>> is_better_marker(copies, copies + 0.4 * noise[0], copies + 0.1 * noise[1])
+    True
+    """
+    groups = [cells for copies in range(3) if (cells := genotype == copies).sum() >= _FEWEST_CELLS]
+    if len(groups) < (2 if two_will_do else 3):
+        return False
+
+    def steps(levels: Floats) -> Floats:
+        """Each step between medians, over the sum of the two genotypes' interquartile ranges."""
+        low, middle, high = np.transpose(
+            [np.nanquantile(levels[group], [0.25, 0.5, 0.75]) for group in groups]
+        )
+        spread = high - low + np.finfo(float).eps
+        return np.asarray(np.diff(middle) / (spread[1:] + spread[:-1]))
+
+    return bool((steps(reporter) > steps(marker)).all())
 
 
 def _around(mask: Booleans) -> Booleans:
