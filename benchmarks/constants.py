@@ -28,7 +28,16 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 SOURCE = ROOT / "src" / "napari_flyqma"
 PACKAGES = (
-    *("annotation", "bleedthrough", "clones", "comparison", "evaluation", "lineage", "measurement"),
+    *(
+        "annotation",
+        "bleedthrough",
+        "clones",
+        "quality",
+        "comparison",
+        "evaluation",
+        "lineage",
+        "measurement",
+    ),
     *("model", "segmentation", "simulation", "study", "tracking"),
 )
 # Imported once, before the runs are forked off.

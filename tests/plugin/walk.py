@@ -84,6 +84,7 @@ class Walk:
     def __init__(self, user, folder, seed, haste):
         self.user, self.viewer, self.folder, self.haste = user, user.viewer, folder, haste
         self.random, self.history, self.overlays_checked = random.Random(seed), [], 0
+        self.was_cancelled = False
 
     def step(self):
         (move,) = self.random.choices(list(MOVES), list(MOVES.values()))
@@ -104,6 +105,12 @@ class Walk:
         if waits:
             self.user.wait()
             assert_layers_are_single(self.user)
+            if (
+                self.was_cancelled and not self.user.state.outlines
+            ):  # before the nuclei came, so none may show
+                assert not {"Nuclei", "Genotypes", "Tracks"} & {layer.name for layer in self.viewer.layers}
+                return
+            self.was_cancelled = False
             self.overlays_checked += assert_overlay_matches(self.user)
         else:
             for _ in range(self.random.randrange(4)):
@@ -163,6 +170,7 @@ class Walk:
         self._press(self.user.dock.header.analyse)
         if self._any([True] + [False] * 5):
             self._press(self.user.dock.header.cancel)
+            self.was_cancelled = True
 
     def track(self):
         if "H2B" in str(self.user.state.channels):

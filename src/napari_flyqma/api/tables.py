@@ -126,7 +126,7 @@ def _in_all_rows(values: Array, rows: pd.Index, count: int) -> Array:
 
 
 def compare(cells: pd.DataFrame, reporter: str | Sequence[str], **options: Any) -> pd.DataFrame:
-    """Compare a reporter between each pair of genotypes, at matched age, with the disc as the unit.
+    """Compare a reporter between each pair of genotypes, among neighbours, with the disc as the unit.
 
     Parameters
     ----------

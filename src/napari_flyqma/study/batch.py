@@ -15,7 +15,7 @@ from napari_flyqma.study.results.base import Results
 from napari_flyqma.study.steps import Pipeline, Step, Unit
 from napari_flyqma.study.workers import Pool, cluster, processes, threads
 
-# These three decide only the speed. Threads wait for the interpreter's lock; with this many voxels each,
+# No result depends on these three. Threads wait for the interpreter's lock; with this many voxels each,
 # processes make up for their start.
 VOXELS_WORTH_A_PROCESS = 24 * 2**20
 # Only images below this size are analysed side by side unasked, so that memory is safe, or in a thread,

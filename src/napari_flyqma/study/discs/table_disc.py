@@ -14,11 +14,9 @@ from napari_flyqma.study.storage.cache import CacheKey, table_from_bytes
 from napari_flyqma.study.storage.labels import StoredLabels, encode_frame
 from napari_flyqma.study.storage.records import Strip
 
-# Each cell is drawn as a dot, so that it can be seen and clicked as a nucleus is.
-_SPACING_PIXELS = 12
-_DOT_RADIUS = 5
-_LONGEST_SIDE = 8192
-_MOST_VOXELS = 2**27
+# Each cell is drawn as a dot, so that it can be seen and clicked as a nucleus is. No result depends on the
+# picture's scale or size.
+_SPACING_PIXELS, _DOT_RADIUS, _LONGEST_SIDE, _MOST_VOXELS = 12, 5, 8192, 2**27
 _MEASURES = ("area", "volume", "at_edge", "z_um", "y_um", "x_um", "area_um2", "volume_um3")
 
 
