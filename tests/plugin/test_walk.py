@@ -114,3 +114,15 @@ def test_export_gives_a_movie_a_movies_report_and_tables(user, inputs, answer):
     user.press(panel.tables)
     assert (report.parent / "exports" / "tables" / "tracks.csv").exists()
     assert "Picture for the paper" not in texts(user)
+
+
+def test_hidden_layers_take_the_next_disc_s_extent(user, inputs):
+    user.drop(inputs / "mixed.study")
+    layers = [user.viewer.layers[name] for name in ("Genotypes", "GFP")]
+    for layer in layers:
+        layer.visible = False
+    user.key("PgDown")
+    for layer in layers:
+        layer.visible = True
+        np.testing.assert_allclose(layer.extent.world, user.viewer.layers["DAPI"].extent.world)
+    assert layers[0].data.shape == (128, 128)

@@ -262,8 +262,7 @@ def assert_overlay_matches(user):
     labels, overlay = disc.labels.read(), shown["Genotypes"]
     for number, layer in user.controller.images.channels.items():
         np.testing.assert_array_equal(layer.data, disc.stack.data[:, number].squeeze())
-    # napari works out a hidden layer's extent only when it is shown again.
-    if overlay.visible and (reference := user.controller.images.reference) is not None:
+    if (reference := user.controller.images.reference) is not None:
         np.testing.assert_allclose(reference.extent.world, overlay.extent.world)
     if "Nuclei" in shown:
         np.testing.assert_array_equal(shown["Nuclei"].data, labels.squeeze())

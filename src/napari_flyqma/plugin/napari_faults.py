@@ -26,6 +26,12 @@ def clean_up_in_own_context() -> None:
     VispyCanvas._clean_and_update_scenegraph = clean_up
 
 
+def set_data(layer: Any, data: Any) -> None:
+    """Give a layer another array. Of a hidden layer napari keeps the old extent, even once it is shown."""
+    layer._clear_extent()
+    layer.data = data
+
+
 def lend_units(layers: list[LayerData], units: Sequence[Any] | None) -> list[LayerData]:
     """Give a new image the units of the layers that it is about to replace, until `restore_units`.
 

@@ -27,7 +27,7 @@ from napari_flyqma.plugin.layers.channels import (
     layer_shape,
     pixel_size,
 )
-from napari_flyqma.plugin.napari_faults import lend_units, restore_units
+from napari_flyqma.plugin.napari_faults import lend_units, restore_units, set_data
 from napari_flyqma.plugin.state import ViewerState
 from napari_flyqma.plugin.worker import Job, guarded
 from napari_flyqma.study.inputs.companions import by_name
@@ -244,7 +244,8 @@ class ImageLayers(QObject):
         if not (is_alike and self._is_in_study(tags[0].image)):
             return []
         for layer, tag in zip(layers, tags, strict=True):
-            layer.data, settings, _ = channel_layers(image)[tag.channel]
+            data, settings, _ = channel_layers(image)[tag.channel]
+            set_data(layer, data)
             layer.metadata.update(settings["metadata"])
             for name in ("contrast_limits", "scale", "units"):
                 setattr(layer, name, settings[name])

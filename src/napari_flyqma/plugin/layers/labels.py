@@ -13,6 +13,7 @@ from napari_flyqma.plugin.layers import colormap
 from napari_flyqma.plugin.layers.base import StudyLayer
 from napari_flyqma.plugin.layers.channels import kept_axes, on_grid, shown_plane, shows_planes, squeezed
 from napari_flyqma.plugin.layers.images import ImageLayers
+from napari_flyqma.plugin.napari_faults import set_data
 from napari_flyqma.plugin.worker import report
 from napari_flyqma.study.discs.image_disc import ImageDisc
 from napari_flyqma.study.storage.labels import Voxels
@@ -68,7 +69,7 @@ class LabelLayer(StudyLayer):
 
     def _set_data(self, data: Array) -> None:
         with self.layer.events.data.blocker(self.on_data):
-            self.layer.data = data
+            set_data(self.layer, data)
 
 
 class NucleusLayer(LabelLayer):
